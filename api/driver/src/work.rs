@@ -1,0 +1,134 @@
+//! The arguments of driver calls.
+
+use std::ffi::c_void;
+
+use crate::Address;
+
+/// Which work the device should prefer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Priority {
+    /// The device's lowest.
+    Low,
+    /// The driver's default.
+    #[default]
+    Normal,
+    /// The device's highest.
+    High,
+}
+
+/// What a stream is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StreamKind {
+    /// Commands. It does not synchronise with the null stream.
+    Work(Priority),
+    /// Commands, ordered with those on the null stream.
+    Blocking(Priority),
+    /// The null stream itself.
+    Null,
+    /// Markers only, which should be reached as promptly as can be.
+    Profiling,
+}
+
+/// What a marker is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MarkerKind {
+    /// To be waited on. It has no time.
+    Order,
+    /// To be read for its time. Reaching it need not make earlier writes visible to the host.
+    Time,
+    /// Both.
+    TimedOrder,
+}
+
+/// Where memory lives, as in SYCL's unified shared memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    /// On one device, out of the host's reach.
+    Device,
+    /// On the host, pinned, within every device's reach.
+    Host,
+    /// Wherever it was last used.
+    Shared,
+}
+
+/// A hint on how shared memory will be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Advice {
+    /// It is seldom written.
+    ReadMostly,
+    /// It is best kept on the device.
+    PreferDevice,
+    /// It is best kept on the host.
+    PreferHost,
+    /// The device should keep it mapped.
+    AccessedByDevice,
+    /// The host should keep it mapped.
+    AccessedByHost,
+}
+
+/// A copy of `height` rows of `width` bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Rows {
+    /// The first row to write.
+    pub to: Address,
+    /// Bytes from one written row to the next.
+    pub to_pitch: usize,
+    /// The first row to read.
+    pub from: Address,
+    /// Bytes from one read row to the next.
+    pub from_pitch: usize,
+    /// Bytes in a row.
+    pub width: usize,
+    /// The number of rows.
+    pub height: usize,
+}
+
+/// A value that drivers can fill memory with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Word {
+    /// One byte.
+    U8(u8),
+    /// Two.
+    U16(u16),
+    /// Four.
+    U32(u32),
+}
+
+impl Word {
+    /// Its size in bytes.
+    pub fn size(self) -> usize {
+        match self {
+            Self::U8(_) => 1,
+            Self::U16(_) => 2,
+            Self::U32(_) => 4,
+        }
+    }
+}
+
+/// Writes a word `count` times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fill {
+    /// Where the first goes.
+    pub to: Address,
+    /// What is written.
+    pub word: Word,
+    /// Bytes from one to the next: a multiple of the word's size.
+    pub stride: usize,
+    /// How many are written.
+    pub count: usize,
+}
+
+/// A kernel launch, already checked against the device's and the kernel's limits.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch<'a> {
+    /// Work-groups in each dimension.
+    pub groups: [u32; 3],
+    /// Work-items of a group in each dimension.
+    pub group_shape: [u32; 3],
+    /// The id of the first work-item. A driver with an offset twin has it as an argument instead.
+    pub offset: [usize; 3],
+    /// Bytes of local memory, beyond what the kernel declares.
+    pub local_memory: u32,
+    /// A pointer to each argument's value, valid during the call.
+    pub arguments: &'a [*const c_void],
+}

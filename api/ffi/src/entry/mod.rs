@@ -1,0 +1,30 @@
+//! The entry points that are built, one file for each kind of object.
+
+mod adapter;
+mod buffer;
+mod context;
+mod device;
+mod device_info;
+mod enqueue;
+mod event;
+mod kernel;
+mod platform;
+mod program;
+mod queue;
+mod rect;
+mod usm;
+
+/// What every file here uses.
+mod prelude {
+    pub(crate) use std::ffi::{CStr, c_char, c_void};
+    pub(crate) use std::sync::Arc;
+
+    pub(crate) use urtick_runtime::{self as rt, Address, Command, Driver};
+
+    pub(crate) use crate::dispatch::Api;
+    pub(crate) use crate::failure::{Failure, Result, check_flags};
+    pub(crate) use crate::handle::{Handle, Lent, Released, Shared, object};
+    pub(crate) use crate::info::Info;
+    pub(crate) use crate::take::{Handles, Listing, Named, Out, null, slice, take};
+    pub(crate) use crate::ur::*;
+}

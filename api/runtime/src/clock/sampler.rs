@@ -1,0 +1,132 @@
+//! A queue's profiling stream, and the clock samples that are taken on it.
+
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Once};
+
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+use urtick_driver::{Driver, MarkerKind, Result, StreamKind};
+
+use super::{MIN_PERIOD, nanos};
+use crate::Device;
+use crate::pool::Marker;
+
+/// The narrowest of this many brackets is kept. On an H200 the first after a pause is 50 µs wide,
+/// and the rest 7 µs.
+const TRIES: usize = 4;
+/// A bracket wider than this is discarded, unless the clock is more uncertain still. In
+/// nanoseconds, as is the most that a sample is ever waited for.
+const WIDE: i64 = 100_000;
+const MAX_PATIENCE: i64 = 2_000_000;
+
+pub(crate) struct ProfilingStream<D: Driver> {
+    device: Arc<Device<D>>,
+    once: Once,
+    stream: OnceCell<D::Stream>,
+    /// A sample that is stuck behind busy streams on the same hardware channel. Until the device
+    /// reaches it, another would be too.
+    held_up: Mutex<Option<Marker<D>>>,
+}
+
+struct Bracket<D: Driver> {
+    marker: Marker<D>,
+    earliest: i64,
+    latest: i64,
+}
+
+impl<D: Driver> Bracket<D> {
+    fn width(&self) -> i64 {
+        self.latest - self.earliest
+    }
+}
+
+impl<D: Driver> ProfilingStream<D> {
+    pub fn new(device: Arc<Device<D>>) -> Self {
+        Self { device, once: Once::new(), stream: OnceCell::new(), held_up: Mutex::new(None) }
+    }
+
+    /// The stream, made on first need. A failure is the caller's error and poisons nothing: the
+    /// next caller tries again.
+    pub fn get(&self) -> Result<&D::Stream> {
+        let Device { pool, driver, .. } = &*self.device;
+        let create =
+            || self.stream.get_or_try_init(|| pool.take_stream(driver, StreamKind::Profiling));
+        let mut first = None;
+        self.once.call_once_force(|_| first = Some(create()));
+        first.unwrap_or_else(create)
+    }
+
+    /// Samples the device's clock, if that is due and this queue has ever profiled. It waits for
+    /// the device for a bounded time, so the submitting path never calls it.
+    pub fn sample_if_due(&self) -> Result<()> {
+        let (device, clock) = (&*self.device, &self.device.clock);
+        let is_due = || device.now().0 >= clock.due.load(Acquire);
+        let Some(stream) = self.stream.get().filter(|_| is_due()) else { return Ok(()) };
+        let _only_sampler = clock.sampling.lock();
+        let mut held_up = self.held_up.lock();
+        if !is_due() || !held_up.as_ref().map_or(Ok(true), |it| device.driver.marker_done(it))? {
+            return Ok(());
+        }
+        *held_up = None;
+
+        let doubt = clock.state.lock().fit.doubt_at(nanos(device.now()));
+        let widest = doubt.map_or(MAX_PATIENCE, |doubt| (2 * doubt).clamp(WIDE, MAX_PATIENCE));
+        let mut brackets = Vec::with_capacity(TRIES);
+        while brackets.len() < TRIES && held_up.is_none() {
+            match self.bracket(stream, widest)? {
+                Ok(bracket) => brackets.push(bracket),
+                Err(marker) => *held_up = Some(marker),
+            }
+        }
+        let best = brackets.iter().min_by_key(|it| it.width()).filter(|it| it.width() <= widest);
+        let time = best.map(|best| device.elapsed_time(&best.marker)).transpose()?;
+
+        let mut state = clock.state.lock();
+        if let Some((best, time)) = best.zip(time) {
+            state.fit.add(time, best.earliest, best.latest);
+            state.stats.samples += 1;
+            clock.due.store((device.now() + state.fit.period()).0, Release);
+        } else {
+            state.stats.discarded_samples += 1;
+            // If this stream is held up, the sample stays due: another queue's may be free.
+            if held_up.is_none() {
+                clock.due.store((device.now() + MIN_PERIOD).0, Release);
+            }
+        }
+        drop(state);
+        brackets.into_iter().for_each(|it| device.pool.return_marker(MarkerKind::Time, it.marker));
+        Ok(())
+    }
+
+    /// Records a marker and watches for it. Gives the bare marker if the device is slow to come.
+    fn bracket(
+        &self,
+        stream: &D::Stream,
+        patience: i64,
+    ) -> Result<std::result::Result<Bracket<D>, Marker<D>>> {
+        let Device { pool, driver, .. } = &*self.device;
+        let marker = pool.take_marker(driver, MarkerKind::Time)?;
+        let earliest = nanos(driver.now());
+        driver.record(stream, &marker)?;
+        let deadline = nanos(driver.now()) + patience;
+        let mut asked = earliest;
+        loop {
+            let done = driver.marker_done(&marker)?;
+            let latest = nanos(driver.now());
+            if done {
+                return Ok(Ok(Bracket { marker, earliest, latest }));
+            } else if asked > deadline {
+                return Ok(Err(marker));
+            }
+            asked = latest;
+        }
+    }
+}
+
+impl<D: Driver> Drop for ProfilingStream<D> {
+    fn drop(&mut self) {
+        if let Some(stream) = self.stream.take() {
+            self.device.pool.return_stream(StreamKind::Profiling, stream);
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! A device: its driver, its clock and its spare markers and streams.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+use urtick_driver::{
+    Address, DeviceInfo, Driver, HostTime, MarkerKind, Priority, Result, StreamKind, error,
+};
+
+use crate::clock::{Bases, Clock, ClockStats, DeviceTime};
+use crate::pool::{Marker, Pool};
+use crate::queue::Keeper;
+use crate::{QueuedTime, Settings};
+
+/// A device. It may be used from any thread.
+pub struct Device<D: Driver> {
+    // Dropped in this order: markers, then streams, then the driver's context.
+    bases: Mutex<Bases<Marker<D>>>,
+    pub(crate) pool: Pool<D>,
+    pub(crate) driver: D,
+    pub(crate) clock: Clock,
+    pub(crate) keeper: Arc<Keeper<D>>,
+    pub(crate) queued: QueuedTime,
+    base_reach: Duration,
+    opened: AtomicBool,
+    timer_resolution: OnceCell<Duration>,
+}
+
+impl<D: Driver> Device<D> {
+    pub(crate) fn new(driver: D, settings: &Settings) -> Self {
+        Self {
+            bases: Mutex::new(Bases::new()),
+            pool: Pool::new(),
+            driver,
+            clock: Clock::default(),
+            keeper: Arc::new(Keeper::new(settings.keeper_thread)),
+            queued: settings.queued,
+            base_reach: settings.base_reach,
+            opened: AtomicBool::new(false),
+            timer_resolution: OnceCell::new(),
+        }
+    }
+
+    /// What the device is and can do.
+    pub fn info(&self) -> &DeviceInfo {
+        self.driver.info()
+    }
+
+    /// The bytes of device memory that are free.
+    pub fn free_memory(&self) -> Result<u64> {
+        self.open()?.free_memory()
+    }
+
+    /// The present, on the timebase of this device's events. It needs no trip to the device.
+    #[inline]
+    pub fn now(&self) -> HostTime {
+        self.driver.now()
+    }
+
+    /// How well the device's clock is tied to the host's.
+    pub fn clock_stats(&self) -> ClockStats {
+        ClockStats { base_moves: self.bases.lock().moves(), ..self.clock.stats() }
+    }
+
+    /// Samples the clock if that is due, and reads the times of commands that have lain unread.
+    /// Returns when to call again, or `None` if not before another timed command is submitted.
+    ///
+    /// A thread does this unless [`Settings::keeper_thread`] is off.
+    pub fn tend(&self) -> Option<Duration> {
+        self.keeper.tend()
+    }
+
+    /// The step in which the device's times advance.
+    ///
+    /// Where the driver does not say, the first call measures it, and so opens the device.
+    pub fn timer_resolution(&self) -> Result<Duration> {
+        let measured = || self.timer_resolution.get_or_try_init(|| self.measure_step()).copied();
+        self.info().timer_resolution.map_or_else(measured, Ok)
+    }
+
+    /// The greatest common divisor of some short intervals, which an `f32` holds exactly.
+    fn measure_step(&self) -> Result<Duration> {
+        const EXACT_NANOS: u64 = 1_000_000;
+        let markers = self.with_stream(StreamKind::Profiling, |stream| {
+            (0..32).map(|_| self.record(stream, MarkerKind::Time)).collect::<Result<Vec<_>>>()
+        })?;
+        let mut step = 0;
+        for pair in markers.windows(2) {
+            let mut interval = self.between(&pair[0], &pair[1])?.unsigned_abs();
+            while (1..EXACT_NANOS).contains(&interval) {
+                (step, interval) = (interval, step % interval);
+            }
+        }
+        Ok(Duration::from_nanos(step.max(1)))
+    }
+
+    /// Creates the driver's context if need be.
+    pub(crate) fn open(&self) -> Result<&D> {
+        self.driver.open()?;
+        self.opened.store(true, Relaxed);
+        Ok(&self.driver)
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.opened.load(Relaxed)
+    }
+
+    /// Records a marker from the pool.
+    pub(crate) fn record(&self, stream: &D::Stream, kind: MarkerKind) -> Result<Marker<D>> {
+        let marker = self.pool.take_marker(&self.driver, kind)?;
+        self.driver.record(stream, &marker)?;
+        Ok(marker)
+    }
+
+    /// Copies outside of any queue, and waits for it.
+    ///
+    /// # Safety
+    /// Both ranges are valid during the call.
+    pub(crate) unsafe fn copy_now(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
+        // SAFETY: `with_stream` waits for the copy, so the caller's promise covers all of it.
+        let copy = |stream: &D::Stream| unsafe { self.driver.copy(stream, to, from, bytes) };
+        self.with_stream(StreamKind::Work(Priority::Normal), copy)
+    }
+
+    /// Lends out a stream, and waits for what was put on it.
+    fn with_stream<T>(
+        &self,
+        kind: StreamKind,
+        work: impl FnOnce(&D::Stream) -> Result<T>,
+    ) -> Result<T> {
+        let stream = self.pool.take_stream(self.open()?, kind)?;
+        let result = work(&stream);
+        let done = self.driver.synchronize_stream(&stream);
+        self.pool.return_stream(kind, stream);
+        done.and(result)
+    }
+
+    /// When the device reached a timed marker, waiting for it if need be.
+    ///
+    /// The marker is measured from a base event within reach. If there is none, it becomes one.
+    pub(crate) fn elapsed_time(&self, marker: &Marker<D>) -> Result<DeviceTime> {
+        let measure = |base: &Marker<D>, at: DeviceTime| {
+            let nanos = if Arc::ptr_eq(base, marker) { 0 } else { self.between(base, marker)? };
+            Ok((DeviceTime(at.0 + nanos), self.within_reach(nanos)))
+        };
+        let (base, at) = self.bases.lock().current_or_begin(marker);
+        let (mut time, mut precise) = measure(&base, at)?;
+        if !precise {
+            let (nearest, at) = self.bases.lock().choose_nearest(time);
+            if !Arc::ptr_eq(&nearest, &base) {
+                (time, precise) = measure(&nearest, at)?;
+            }
+        }
+        if !precise {
+            let _destroyed_unlocked = self.bases.lock().add(Arc::clone(marker), time);
+        }
+        Ok(time)
+    }
+
+    /// When the device reached `end`, given that it reached `start` at `started`.
+    pub(crate) fn end_time(
+        &self,
+        start: &Marker<D>,
+        started: DeviceTime,
+        end: &Marker<D>,
+    ) -> Result<DeviceTime> {
+        let nanos = self.between(start, end)?;
+        let direct = DeviceTime(started.0 + nanos);
+        if self.within_reach(nanos) {
+            return Ok(direct);
+        }
+        // The chain of base events is finer than one long reading, unless it has a longer link
+        // still, as when the clock could not be sampled. Then it lies outside that reading's step.
+        let chained = self.elapsed_time(end)?;
+        let step = (nanos as f64 * f64::from(f32::EPSILON)).abs() as u64;
+        Ok(if chained.0.abs_diff(direct.0) <= step { chained } else { direct })
+    }
+
+    fn within_reach(&self, nanos: i64) -> bool {
+        Duration::from_nanos(nanos.unsigned_abs()) <= self.base_reach
+    }
+
+    /// The one caller of the driver's elapsed-time function. Markers are nearly always done by
+    /// the time they are read, so it asks first and synchronises only if told to.
+    fn between(&self, from: &Marker<D>, to: &Marker<D>) -> Result<i64> {
+        if let Some(elapsed) = self.driver.elapsed(from, to)? {
+            return Ok(elapsed.nanos());
+        }
+        self.driver.synchronize_marker(from)?;
+        self.driver.synchronize_marker(to)?;
+        let elapsed = self.driver.elapsed(from, to)?.map(|elapsed| elapsed.nanos());
+        elapsed.ok_or_else(|| error!(Driver, "the driver has no time for a marker that is done"))
+    }
+}
+
+impl<D: Driver> Drop for Device<D> {
+    fn drop(&mut self) {
+        self.keeper.stop();
+    }
+}

@@ -1,0 +1,58 @@
+//! Queues, events, memory and kernels with exact timestamps, over any back end.
+//!
+//! This is the whole of urtick's behaviour, written once and generic over [`Driver`]. The C ABI is
+//! a thin layer above it, and a SYCL-like runtime can be another. It knows no UR type and no
+//! vendor. `examples/pipeline.rs` in the repository is a complete program:
+//!
+//! ```text
+//! Platform -> Device -> Context -> Queue::submit(Command, after) -> Event::times()
+//! ```
+//!
+//! # Safety
+//!
+//! Objects may be dropped in any order, with work in flight: dropping memory, a program or a queue
+//! waits for the work that could use it. Two things are `unsafe`, because nothing here can check
+//! them: launching a kernel of your own ([`Command::launch`]) and naming memory by its address
+//! ([`Span::raw`]). Device memory is never lent out as a reference, so commands that race on it
+//! give unspecified bytes and nothing worse.
+//!
+//! # Time
+//!
+//! Every timestamp is a [`HostTime`], on all devices. `docs/timing.md` states the contract that
+//! they keep, and `docs/architecture.md` how they are made.
+
+mod buffer;
+mod builtin;
+mod clock;
+mod command;
+mod context;
+mod device;
+mod event;
+mod fill;
+mod kernel;
+mod memory;
+mod platform;
+mod pool;
+mod program;
+mod queue;
+mod range;
+mod settings;
+
+pub use buffer::Buffer;
+pub use builtin::Saxpy;
+pub use clock::ClockStats;
+pub use command::{Command, Layout};
+pub use context::Context;
+pub use device::Device;
+pub use event::{Event, Status, Times};
+pub use kernel::{Access, Argument, Kernel};
+pub use memory::{Allocation, Span};
+pub use platform::Platform;
+pub use program::{Build, Program};
+pub use queue::{NullStream, Queue, QueueOptions, Request};
+pub use range::{GroupLimits, Range};
+pub use settings::{QueuedTime, Settings};
+pub use urtick_driver::{
+    ALLOCATION_ALIGNMENT, Address, Advice, Backend, Capabilities, DeviceInfo, Driver, Error,
+    ErrorKind, FunctionInfo, HostTime, MemoryKind, Priority, Result,
+};

@@ -1,0 +1,55 @@
+//! A device's spare markers and streams.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use urtick_driver::{Driver, MarkerKind, Result, StreamKind};
+
+/// A marker, shared so that it can be waited on without a lock, and can serve as a base event.
+pub(crate) type Marker<D> = Arc<<D as Driver>::Marker>;
+
+/// The most spare markers of one kind. CUDA queues about a thousand launches on a stream before it
+/// blocks, so this covers a few streams that are as far behind as they can be.
+const MAX_SPARE_MARKERS: usize = 4096;
+
+pub(crate) struct Pool<D: Driver> {
+    markers: [Mutex<Vec<Marker<D>>>; 3],
+    /// Streams are destroyed last, and only with the device: a HIP marker keeps a raw pointer to
+    /// the stream that it was last recorded on.
+    streams: Mutex<Vec<(StreamKind, D::Stream)>>,
+}
+
+impl<D: Driver> Pool<D> {
+    pub fn new() -> Self {
+        Self { markers: Default::default(), streams: Mutex::default() }
+    }
+
+    pub fn take_marker(&self, driver: &D, kind: MarkerKind) -> Result<Marker<D>> {
+        let spare = self.markers[kind as usize].lock().pop();
+        spare.map_or_else(|| driver.create_marker(kind).map(Arc::new), Ok)
+    }
+
+    /// Takes back a marker that the device has reached. One that is still shared, or that there is
+    /// no room for, is destroyed by its last owner.
+    pub fn return_marker(&self, kind: MarkerKind, mut marker: Marker<D>) {
+        if Arc::get_mut(&mut marker).is_some() {
+            let mut spare = self.markers[kind as usize].lock();
+            if spare.len() < MAX_SPARE_MARKERS {
+                spare.push(marker);
+            }
+        }
+    }
+
+    pub fn take_stream(&self, driver: &D, kind: StreamKind) -> Result<D::Stream> {
+        let mut spare = self.streams.lock();
+        if let Some(index) = spare.iter().rposition(|(found, _)| *found == kind) {
+            return Ok(spare.swap_remove(index).1);
+        }
+        drop(spare);
+        driver.create_stream(kind)
+    }
+
+    pub fn return_stream(&self, kind: StreamKind, stream: D::Stream) {
+        self.streams.lock().push((kind, stream));
+    }
+}

@@ -1,0 +1,146 @@
+//! Looks after a device's clock and unread commands while timed work is outstanding.
+//!
+//! Submission may not wait for a clock sample, and a program may read its events hours later, or
+//! never. So one thread for each device takes the samples while commands run, and settles what has
+//! lain unread while the base events and samples near it are still kept. With nothing outstanding
+//! it sleeps without a timeout.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Once, Weak};
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, RwLock};
+use urtick_driver::{Driver, HostTime, Result};
+
+use super::Timeline;
+use crate::clock::{MAX_PERIOD, MIN_PERIOD};
+
+/// How long, and how many, finished commands may lie unread. Reading while another thread submits
+/// slows that thread, so a program that reads each batch after waiting for it is left alone.
+const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_UNREAD: u64 = 16384;
+
+pub(crate) struct Keeper<D: Driver> {
+    state: Mutex<State<D>>,
+    wake: Condvar,
+}
+
+struct State<D: Driver> {
+    /// Each with how many commands it had had at the last look.
+    timelines: Vec<(Weak<Timeline<D>>, u64)>,
+    /// Whether a thread is wanted and not yet started.
+    start_thread: bool,
+    stopped: bool,
+    /// The pause before trying again for a sample that could not be had.
+    backoff: Duration,
+}
+
+impl<D: Driver> Keeper<D> {
+    pub fn new(start_thread: bool) -> Self {
+        let (timelines, backoff) = (Vec::new(), MIN_PERIOD);
+        let state = Mutex::new(State { timelines, start_thread, stopped: false, backoff });
+        Self { state, wake: Condvar::new() }
+    }
+
+    pub fn track(self: &Arc<Self>, timeline: &Arc<Timeline<D>>) {
+        let mut state = self.state.lock();
+        state.timelines.push((Arc::downgrade(timeline), 0));
+        if state.start_thread {
+            // Without the thread, readers take the samples. The next timeline tries again.
+            let keeper = Arc::clone(self);
+            state.start_thread = spawn_quietly(move || keeper.run()).is_err();
+        }
+        if state.timelines.len() == 1 {
+            self.wake.notify_one();
+        }
+    }
+
+    pub fn stop(&self) {
+        self.state.lock().stopped = true;
+        self.wake.notify_one();
+    }
+
+    /// One look at every timeline. Returns the pause before the next, if one is needed.
+    pub fn tend(&self) -> Option<Duration> {
+        let mut timelines = std::mem::take(&mut self.state.lock().timelines);
+        let mut until_due = Duration::MAX;
+        timelines.retain_mut(|(timeline, seen)| {
+            let Some(timeline) = timeline.upgrade() else { return false };
+            // A failure is reported to whoever waits for these commands.
+            let failed = tend_timeline(&timeline).is_err();
+            let before = std::mem::replace(seen, timeline.count());
+            until_due = timeline.device.clock.due() - timeline.device.now();
+            let is_idle = failed || timeline.settled() == *seen;
+            !(is_idle && timeline.untrack(before))
+        });
+
+        let mut state = self.state.lock();
+        state.timelines.append(&mut timelines);
+        let overdue = until_due.is_zero();
+        let pause = if overdue { state.backoff } else { until_due.min(MAX_PERIOD) };
+        state.backoff = if overdue { (pause * 2).min(MAX_PERIOD) } else { MIN_PERIOD };
+        (!state.timelines.is_empty()).then_some(pause)
+    }
+
+    fn run(&self) {
+        loop {
+            let pause = {
+                let _driver_stays = TENDING.read();
+                if EXITING.load(SeqCst) {
+                    return;
+                }
+                let first = self.state.lock().timelines.iter().find_map(|(it, _)| it.upgrade());
+                first.inspect(|timeline| timeline.device.driver.adopt_thread());
+                self.tend()
+            };
+            let mut state = self.state.lock();
+            match pause {
+                _ if state.stopped => return,
+                Some(pause) => drop(self.wake.wait_for(&mut state, pause)),
+                None if state.timelines.is_empty() => self.wake.wait(&mut state),
+                None => {}
+            }
+        }
+    }
+}
+
+fn tend_timeline<D: Driver>(timeline: &Arc<Timeline<D>>) -> Result<()> {
+    timeline.profiling.sample_if_due()?;
+
+    // Bisect for the last command that is done. Most often it is the last of all.
+    let mut pending = timeline.count();
+    if !timeline.poll(pending)? {
+        while timeline.finished() + 1 < pending {
+            let middle = timeline.finished().midpoint(pending);
+            if !timeline.poll(middle)? {
+                pending = middle;
+            }
+        }
+    }
+
+    let long_ago = HostTime(timeline.device.now().0.saturating_sub(PATIENCE.as_nanos() as u64));
+    let backlog = timeline.backlog(long_ago);
+    timeline.settle(backlog.stale.max(timeline.finished().saturating_sub(MAX_UNREAD)))?;
+    match backlog.running {
+        Some(number) if timeline.poll_start(number)? => timeline.wait_for_start(number),
+        _ => Ok(()),
+    }
+}
+
+/// Drivers tear themselves down at exit, and a call into one that is doing so can crash.
+static EXITING: AtomicBool = AtomicBool::new(false);
+static TENDING: RwLock<()> = RwLock::new(());
+
+/// Registered after the driver was loaded, so it runs before the driver's own exit handlers.
+extern "C" fn stop_all_keepers() {
+    EXITING.store(true, SeqCst);
+    drop(TENDING.try_write_for(Duration::from_secs(1)));
+}
+
+/// Starts a thread that takes none of the application's signals.
+fn spawn_quietly(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    static AT_EXIT: Once = Once::new();
+    // SAFETY: the handler is a plain function that does not unwind.
+    AT_EXIT.call_once(|| _ = unsafe { libc::atexit(stop_all_keepers) });
+    urtick_driver::spawn_without_signals("urtick-keeper", work)
+}

@@ -1,0 +1,393 @@
+//! Queues: stream choice, dependencies, markers and timing, for every kind of command.
+
+mod entry;
+mod keeper;
+mod timeline;
+
+use std::sync::Arc;
+
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+use urtick_driver::{Driver, HostTime, MarkerKind, Priority, Result, StreamKind, error};
+
+use crate::clock::ProfilingStream;
+use crate::command::{Ordering, Ready};
+use crate::{Command, Context, Device, Event, QueuedTime};
+
+use entry::Markers;
+pub(crate) use entry::{Record, Stamp};
+pub(crate) use keeper::Keeper;
+pub(crate) use timeline::Timeline;
+
+/// The streams of an out-of-order queue. A process has 8 hardware channels on CUDA and 4 on HIP,
+/// and streams beyond those only share them.
+const OUT_OF_ORDER_LANES: usize = 4;
+
+/// How a queue relates to the vendor's null stream.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum NullStream {
+    /// Not at all.
+    #[default]
+    Independent,
+    /// Its commands are ordered with the null stream's.
+    Synchronized,
+    /// Its commands run on the null stream.
+    Used,
+}
+
+/// The properties of a [`Queue`]. The default is in order, without profiling.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct QueueOptions {
+    /// Whether commands are ordered only by what they wait for and by barriers.
+    pub out_of_order: bool,
+    /// Whether every event has times. A tag has them on any queue.
+    pub profiling: bool,
+    /// Which work the device should prefer.
+    pub priority: Priority,
+    /// How it relates to the null stream.
+    pub null_stream: NullStream,
+}
+
+/// Everything about a submission but the command, for [`Queue::enqueue`].
+#[non_exhaustive]
+pub struct Request<'a, D: Driver> {
+    /// Events that the command waits for, of any queue and device.
+    pub after: &'a [&'a Event<D>],
+    /// Whether an event is wanted. Without one, no marker is recorded.
+    pub event: bool,
+    /// Whether to return only when the command is done.
+    pub blocking: bool,
+    /// The queued time, from [`Queue::queued_time`], for a caller with work to do before it
+    /// submits. By default it is the time of the call.
+    pub queued: Option<HostTime>,
+}
+
+impl<'a, D: Driver> Request<'a, D> {
+    /// A request that does not block and wants no event.
+    pub fn after(after: &'a [&'a Event<D>]) -> Self {
+        Self { after, event: false, blocking: false, queued: None }
+    }
+}
+
+/// A queue of commands for one device. It may be used from any thread.
+///
+/// Dropping it waits for its commands. Its events stay valid.
+pub struct Queue<D: Driver> {
+    context: Arc<Context<D>>,
+    device: Arc<Device<D>>,
+    options: QueueOptions,
+    profiling: Arc<ProfilingStream<D>>,
+    lanes: Box<[Lane<D>]>,
+    /// Held for the whole of a submission, so that a command's markers enclose nothing else.
+    order: Mutex<Order<D>>,
+}
+
+/// A stream, made on first use, and the commands on it.
+struct Lane<D: Driver> {
+    stream: OnceCell<D::Stream>,
+    timeline: Arc<Timeline<D>>,
+}
+
+struct Order<D: Driver> {
+    tails: Box<[Tail<D>]>,
+    /// The lane last given to a command that follows no other.
+    turn: usize,
+}
+
+/// The end of a lane.
+struct Tail<D: Driver> {
+    /// The last command, if it has a marker.
+    last: Option<Arc<Record<D>>>,
+    /// Whether there has been work since the last barrier that waited for everything.
+    unjoined: bool,
+    /// A barrier on another lane, which the next command has to wait for.
+    barrier: Option<Arc<Record<D>>>,
+    /// What the lane has waited for since its last marker: the latest of each timeline.
+    waits: Vec<Arc<Record<D>>>,
+}
+
+impl<D: Driver> Queue<D> {
+    /// A queue for one of the context's devices. This opens the device.
+    pub fn new(
+        context: &Arc<Context<D>>,
+        device: &Arc<Device<D>>,
+        options: QueueOptions,
+    ) -> Result<Self> {
+        context.begin_using(device)?;
+        let spread = options.out_of_order && options.null_stream != NullStream::Used;
+        let lanes = 0..if spread { OUT_OF_ORDER_LANES } else { 1 };
+        let profiling = Arc::new(ProfilingStream::new(Arc::clone(device)));
+        let lane = |_| Lane {
+            stream: OnceCell::new(),
+            timeline: Arc::new(Timeline::new(Arc::clone(device), Arc::clone(&profiling))),
+        };
+        let tail = |_| Tail { last: None, unjoined: false, barrier: None, waits: Vec::new() };
+        Ok(Self {
+            context: Arc::clone(context),
+            device: Arc::clone(device),
+            options,
+            lanes: lanes.clone().map(lane).collect(),
+            order: Mutex::new(Order { tails: lanes.map(tail).collect(), turn: 0 }),
+            profiling,
+        })
+    }
+
+    /// The context that it was made in.
+    pub fn context(&self) -> &Arc<Context<D>> {
+        &self.context
+    }
+
+    /// The device that it feeds.
+    pub fn device(&self) -> &Arc<Device<D>> {
+        &self.device
+    }
+
+    /// The properties that it was made with.
+    pub fn options(&self) -> QueueOptions {
+        self.options
+    }
+
+    /// The present, if this queue has a use for it as [`Request::queued`].
+    #[inline]
+    pub fn queued_time(&self) -> Option<HostTime> {
+        self.options.profiling.then(|| self.device.now())
+    }
+
+    /// Submits a command that waits for the events in `after`, and returns its event.
+    pub fn submit(&self, command: Command<'_, D>, after: &[&Event<D>]) -> Result<Event<D>> {
+        self.enqueue_for_event(command, Request::after(after))
+    }
+
+    pub(crate) fn enqueue_for_event(
+        &self,
+        command: Command<'_, D>,
+        request: Request<'_, D>,
+    ) -> Result<Event<D>> {
+        let event = self.enqueue(command, Request { event: true, ..request })?;
+        event.ok_or_else(|| error!(Driver, "a command that was asked for an event gave none"))
+    }
+
+    /// Submits a command without an event, which is cheaper.
+    pub fn post(&self, command: Command<'_, D>, after: &[&Event<D>]) -> Result<()> {
+        self.enqueue(command, Request::after(after)).map(drop)
+    }
+
+    /// Submits a command. A command that is refused leaves the queue usable.
+    pub fn enqueue(
+        &self,
+        command: Command<'_, D>,
+        request: Request<'_, D>,
+    ) -> Result<Option<Event<D>>> {
+        let queued = request.queued.or_else(|| self.queued_time().filter(|_| request.event));
+        let command = command.prepare(self)?;
+        let timed = request.event && (self.options.profiling || command.is_tag);
+
+        let mut order = self.order.lock();
+        let index = self.choose_lane(&mut order, request.after);
+        let issued = self.issue(&mut order, index, &command, &request, timed, queued);
+        drop(order);
+
+        // After a failure too: part of the command may be using the caller's memory.
+        let waited = match &issued {
+            _ if !request.blocking => Ok(()),
+            Ok(Some(record)) => record.timeline.wait(record.number),
+            _ => self.finish_lane(index),
+        };
+        let event = issued?.filter(|_| request.event).map(|record| Event::new(record, timed));
+        waited.map(|()| event)
+    }
+
+    /// Makes sure that the commands will start without a further call. Every command is handed to
+    /// the driver as it is submitted, so there is nothing to do.
+    pub fn flush(&self) {}
+
+    /// Waits for all commands that were submitted before the call.
+    pub fn finish(&self) -> Result<()> {
+        (0..self.lanes.len()).try_for_each(|index| self.finish_lane(index))
+    }
+
+    /// Whether all commands are done. This does not block.
+    pub fn is_idle(&self) -> Result<bool> {
+        let done = |stream: &D::Stream| self.device.driver.stream_done(stream);
+        (0..self.lanes.len()).try_fold(true, |idle, index| Ok(idle && self.observe(index, done)?))
+    }
+
+    fn finish_lane(&self, index: usize) -> Result<()> {
+        let wait =
+            |stream: &D::Stream| self.device.driver.synchronize_stream(stream).map(|()| true);
+        self.observe(index, wait).map(drop)
+    }
+
+    /// Asks whether a lane's stream is done, and if so notes what has finished with it.
+    fn observe(&self, index: usize, done: impl Fn(&D::Stream) -> Result<bool>) -> Result<bool> {
+        let Lane { stream, timeline } = &self.lanes[index];
+        let Some(stream) = stream.get() else { return Ok(true) };
+        let (count, waits) = {
+            let order = self.order.lock();
+            (timeline.count(), order.tails[index].waits.clone())
+        };
+        if !done(stream)? {
+            return Ok(false);
+        }
+        waits.iter().try_for_each(|record| record.timeline.finish(record.number))?;
+        timeline.finish(count).map(|()| true)
+    }
+
+    /// A command goes behind one that it waits for, where that saves the wait. Others take turns.
+    fn choose_lane(&self, order: &mut Order<D>, after: &[&Event<D>]) -> usize {
+        if self.lanes.len() == 1 {
+            return 0;
+        }
+        let is_awaited = |last: &Arc<Record<D>>| after.iter().any(|event| event.is(last));
+        let behind = order.tails.iter().position(|tail| tail.last.as_ref().is_some_and(is_awaited));
+        behind.unwrap_or_else(|| {
+            order.turn = (order.turn + 1) % self.lanes.len();
+            order.turn
+        })
+    }
+
+    fn issue(
+        &self,
+        order: &mut Order<D>,
+        index: usize,
+        command: &Ready<'_, D>,
+        request: &Request<'_, D>,
+        timed: bool,
+        queued: Option<HostTime>,
+    ) -> Result<Option<Arc<Record<D>>>> {
+        let (device, stream) = (&*self.device, self.stream(index)?);
+        let mut queued_marker = None;
+        if timed {
+            let profiling = self.profiling.get()?;
+            if device.queued == QueuedTime::Stream && !command.is_tag {
+                queued_marker = Some(device.record(profiling, MarkerKind::Time)?);
+            }
+        }
+
+        let Ordering { joins, fences } = command.ordering;
+        let joins = joins && (request.after.is_empty() || command.is_tag);
+        self.order_after(order, index, request.after, joins)?;
+
+        let tail = &mut order.tails[index];
+        (tail.last, tail.unjoined) = (None, true);
+        // Taken first, so that making a marker is neither billed to the command nor can fail it.
+        let end_kind = if timed { MarkerKind::TimedOrder } else { MarkerKind::Order };
+        let needs_end = request.event || (fences && self.lanes.len() > 1);
+        let take = |needed: bool, kind| {
+            needed.then(|| device.pool.take_marker(&device.driver, kind)).transpose()
+        };
+        let start = take(timed && command.does_work(), MarkerKind::Time)?;
+        let end = take(needs_end, end_kind)?;
+
+        let submit = timed.then(|| device.now());
+        start.iter().try_for_each(|start| device.driver.record(stream, start))?;
+        command.issue(&device.driver, stream)?;
+        let Some(end) = end else { return Ok(None) };
+        device.driver.record(stream, &end)?;
+
+        let queued = queued.filter(|_| !command.is_tag);
+        let stamps = submit.map(|submit| (queued.unwrap_or(submit).min(submit), submit));
+        let markers = Markers { queued: queued_marker, start, end, end_kind };
+        let record = self.append(tail, index, markers, stamps);
+        if fences {
+            for (_, other) in order.tails.iter_mut().enumerate().filter(|(lane, _)| *lane != index)
+            {
+                other.barrier = Some(Arc::clone(&record));
+                other.unjoined &= !joins;
+            }
+        }
+        Ok(Some(record))
+    }
+
+    /// Makes a lane wait for the last barrier, for `after`, and with `joins` for all other lanes.
+    fn order_after(
+        &self,
+        order: &mut Order<D>,
+        index: usize,
+        after: &[&Event<D>],
+        joins: bool,
+    ) -> Result<()> {
+        if let Some(barrier) = order.tails[index].barrier.clone() {
+            self.wait_for(&mut order.tails[index], index, &barrier)?;
+            order.tails[index].barrier = None;
+        }
+        for event in after {
+            self.wait_for(&mut order.tails[index], index, event.record())?;
+        }
+        for other in (0..self.lanes.len()).filter(|&other| joins && other != index) {
+            if order.tails[other].unjoined {
+                let last = self.mark_tail(&mut order.tails[other], other)?;
+                self.wait_for(&mut order.tails[index], index, &last)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn wait_for(&self, tail: &mut Tail<D>, index: usize, record: &Arc<Record<D>>) -> Result<()> {
+        if Arc::ptr_eq(&record.timeline, &self.lanes[index].timeline) {
+            return Ok(());
+        }
+        // One that is finished ended before now, and so before this command is submitted.
+        let Some(marker) = record.timeline.end_marker(record.number)? else { return Ok(()) };
+        let same_timeline = |other: &Arc<Record<D>>| Arc::ptr_eq(&other.timeline, &record.timeline);
+        if !tail.waits.iter().any(|other| same_timeline(other) && other.number >= record.number) {
+            self.device.driver.enqueue_wait(self.stream(index)?, &marker)?;
+            tail.waits.retain(|other| !same_timeline(other) && !other.is_finished());
+            tail.waits.push(Arc::clone(record));
+        }
+        Ok(())
+    }
+
+    /// The last command of a lane, which gets a marker now if it has none.
+    fn mark_tail(&self, tail: &mut Tail<D>, index: usize) -> Result<Arc<Record<D>>> {
+        if let Some(last) = &tail.last {
+            return Ok(Arc::clone(last));
+        }
+        let end_kind = MarkerKind::Order;
+        let end = self.device.record(self.stream(index)?, end_kind)?;
+        Ok(self.append(tail, index, Markers { queued: None, start: None, end, end_kind }, None))
+    }
+
+    fn append(
+        &self,
+        tail: &mut Tail<D>,
+        index: usize,
+        markers: Markers<D>,
+        stamps: Option<(HostTime, HostTime)>,
+    ) -> Arc<Record<D>> {
+        let record =
+            self.lanes[index].timeline.push(markers, std::mem::take(&mut tail.waits), stamps);
+        Arc::clone(tail.last.insert(record))
+    }
+
+    fn stream(&self, index: usize) -> Result<&D::Stream> {
+        let Device { pool, driver, .. } = &*self.device;
+        self.lanes[index].stream.get_or_try_init(|| pool.take_stream(driver, self.stream_kind()))
+    }
+
+    fn stream_kind(&self) -> StreamKind {
+        match self.options.null_stream {
+            NullStream::Independent => StreamKind::Work(self.options.priority),
+            NullStream::Synchronized => StreamKind::Blocking(self.options.priority),
+            NullStream::Used => StreamKind::Null,
+        }
+    }
+}
+
+impl<D: Driver> Drop for Queue<D> {
+    /// Empties the timelines, whose entries refer back to them.
+    fn drop(&mut self) {
+        let kind = self.stream_kind();
+        for index in 0..self.lanes.len() {
+            let lane = &self.lanes[index];
+            let settle = |()| lane.timeline.settle(lane.timeline.finished());
+            if let Err(cause) = self.finish_lane(index).and_then(settle) {
+                lane.timeline.abandon(cause);
+            }
+            if let Some(stream) = self.lanes[index].stream.take() {
+                self.device.pool.return_stream(kind, stream);
+            }
+        }
+    }
+}

@@ -1,0 +1,325 @@
+//! The commands of one stream that have markers, from submission until their times are fixed.
+//!
+//! A command goes through two steps, each strictly in the order of the stream and after all that
+//! it waited for on other streams:
+//!
+//! 1. **Finished**: the host has seen it done, and noted when. This reads no time, so it is cheap
+//!    enough for waits and for submission.
+//! 2. **Settled**: its times are fixed, if anyone can still ask for them, and it leaves the list.
+//!
+//! Because every command is settled after its predecessors, whatever the order of the questions,
+//! its times can be made to agree with theirs and never have to change.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+use urtick_driver::{Driver, Error, HostTime, Result};
+
+use super::entry::{Entry, Markers, Record, Stamp};
+use crate::Device;
+use crate::clock::{Estimate, ProfilingStream, nanos};
+use crate::pool::Marker;
+
+/// Submission gets markers back by asking whether the oldest `RECLAIM_BATCH` commands are done,
+/// once `RECLAIM_LAG` more have followed them. A question costs up to 3 µs on a busy H200.
+const RECLAIM_BATCH: u64 = 64;
+const RECLAIM_LAG: u64 = 32;
+
+pub(crate) struct Timeline<D: Driver> {
+    state: Mutex<State<D>>,
+    /// How many commands have taken each step. Written under the lock, read without.
+    finished: AtomicU64,
+    settled: AtomicU64,
+    /// The first command that will never finish, and why.
+    failure: OnceCell<(u64, Error)>,
+    pub profiling: Arc<ProfilingStream<D>>,
+    pub device: Arc<Device<D>>,
+}
+
+struct State<D: Driver> {
+    entries: VecDeque<Entry<D>>,
+    /// That of the last settled command.
+    floor: Estimate,
+    /// The count of commands at which submission next asks for markers back.
+    reclaim_at: u64,
+    /// Whether the keeper knows of this timeline.
+    tracked: bool,
+}
+
+enum Step<D: Driver> {
+    Done,
+    Again,
+    /// This command of another timeline has to take the step first.
+    After(Arc<Record<D>>),
+}
+
+/// What the keeper needs to know.
+pub(crate) struct Backlog {
+    /// The last command that was seen finished before the given time.
+    pub stale: u64,
+    /// A timed command, submitted before that time, that is next to finish.
+    pub running: Option<u64>,
+}
+
+impl<D: Driver> Timeline<D> {
+    pub fn new(device: Arc<Device<D>>, profiling: Arc<ProfilingStream<D>>) -> Self {
+        let (entries, floor) = Default::default();
+        let state = Mutex::new(State { entries, floor, reclaim_at: 0, tracked: false });
+        let (finished, settled, failure) = Default::default();
+        Self { state, finished, settled, failure, profiling, device }
+    }
+
+    pub fn finished(&self) -> u64 {
+        self.finished.load(Acquire)
+    }
+
+    pub fn settled(&self) -> u64 {
+        self.settled.load(Acquire)
+    }
+
+    /// How many commands there have been.
+    pub fn count(&self) -> u64 {
+        self.count_of(&self.state.lock())
+    }
+
+    /// Adds a command whose markers are recorded. `stamps` are the queued and submit times of one
+    /// that is timed.
+    pub fn push(
+        self: &Arc<Self>,
+        markers: Markers<D>,
+        waits: Vec<Arc<Record<D>>>,
+        stamps: Option<(HostTime, HostTime)>,
+    ) -> Arc<Record<D>> {
+        let mut state = self.state.lock();
+        let number = self.count_of(&state) + 1;
+        let record = Arc::new(Record::new(Arc::clone(self), number, stamps.is_some()));
+        let (queued, submit) = stamps.unwrap_or_default();
+        if markers.queued.is_none() {
+            record.set_stamp(Stamp::Queued, nanos(queued));
+            record.set_stamp(Stamp::Submit, nanos(submit));
+        }
+        state.entries.push_back(Entry {
+            record: Arc::clone(&record),
+            markers: Some(markers),
+            waits,
+            submit,
+            ceiling: None,
+            started: None,
+        });
+        if stamps.is_some() {
+            self.track(&mut state);
+        }
+        let reclaim = number >= state.reclaim_at.max(self.finished() + RECLAIM_BATCH + RECLAIM_LAG);
+        if reclaim {
+            state.reclaim_at = number + RECLAIM_LAG;
+            drop(state);
+            // The command is submitted whatever this finds. A fault will come up at a wait.
+            let _ = self.reclaim(number - RECLAIM_LAG);
+        }
+        record
+    }
+
+    fn reclaim(self: &Arc<Self>, through: u64) -> Result<()> {
+        loop {
+            let number = self.finished() + RECLAIM_BATCH;
+            if number > through || !self.poll(number)? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The marker at a command's end, unless the command is finished.
+    pub fn end_marker(&self, number: u64) -> Result<Option<Marker<D>>> {
+        self.marker(number, |markers| &markers.end)
+    }
+
+    /// Whether a command is finished. This does not block.
+    pub fn poll(self: &Arc<Self>, number: u64) -> Result<bool> {
+        let Some(marker) = self.end_marker(number)? else { return Ok(true) };
+        let done = self.device.driver.marker_done(&marker)?;
+        drop(marker);
+        if done {
+            self.finish(number)?;
+        }
+        Ok(done)
+    }
+
+    /// Whether the device is known to have begun a command. This does not block.
+    pub fn poll_start(&self, number: u64) -> Result<bool> {
+        let marker = self.marker(number, Markers::first)?;
+        marker.map_or(Ok(true), |marker| self.device.driver.marker_done(&marker))
+    }
+
+    /// Waits until a command is finished.
+    pub fn wait(self: &Arc<Self>, number: u64) -> Result<()> {
+        let Some(marker) = self.end_marker(number)? else { return Ok(()) };
+        self.device.driver.synchronize_marker(&marker)?;
+        drop(marker);
+        self.finish(number)
+    }
+
+    /// Waits until a timed command has begun, and fixes its start.
+    pub fn wait_for_start(self: &Arc<Self>, number: u64) -> Result<()> {
+        if let Some(marker) = self.marker(number, Markers::first)? {
+            self.device.driver.synchronize_marker(&marker)?;
+        }
+        if self.poll(number)? {
+            return self.settle(number);
+        }
+        let waits = self.entry(&mut self.state.lock(), number).map(|entry| entry.waits.clone());
+        let waits = waits.iter().flatten().map(|record| (&record.timeline, record.number));
+        for (timeline, number) in waits.chain([(self, number - 1)]) {
+            timeline.finish(number)?;
+            timeline.settle(number)?;
+        }
+        self.profiling.sample_if_due()?;
+        let mut state = self.state.lock();
+        let floor = state.floor;
+        self.entry(&mut state, number).map_or(Ok(()), |entry| entry.fix_start(&self.device, floor))
+    }
+
+    /// Notes that the commands up to `number` are done, and so all that they waited for.
+    pub fn finish(self: &Arc<Self>, number: u64) -> Result<()> {
+        let now = self.device.now();
+        self.walk(number, |timeline, number| timeline.finish_step(number, now))
+    }
+
+    /// Fixes the times of the commands up to `number`, which are finished.
+    pub fn settle(self: &Arc<Self>, number: u64) -> Result<()> {
+        self.walk(number, Self::settle_step)
+    }
+
+    /// Gives up on the commands that are left, after the device has failed.
+    pub fn abandon(&self, cause: Error) {
+        let mut state = self.state.lock();
+        let count = self.count_of(&state);
+        let _ = self.failure.set((self.settled() + 1, cause));
+        let entries = std::mem::take(&mut state.entries);
+        entries.iter().for_each(|entry| entry.record.set_floor(state.floor));
+        self.finished.store(count, Release);
+        self.settled.store(count, Release);
+    }
+
+    pub fn backlog(&self, before: HostTime) -> Backlog {
+        let mut state = self.state.lock();
+        let (settled, finished) = (self.settled(), self.finished());
+        let is_stale = |entry: &Entry<D>| entry.ceiling.is_some_and(|ceiling| ceiling < before);
+        let stale = settled + state.entries.partition_point(is_stale) as u64;
+        let running = self
+            .entry(&mut state, finished + 1)
+            .filter(|entry| entry.is_wanted() && entry.started.is_none() && entry.submit < before);
+        Backlog { running: running.map(|_| finished + 1), stale }
+    }
+
+    /// Lets the keeper forget this timeline, if it has not had more than `count` commands.
+    pub fn untrack(&self, count: u64) -> bool {
+        let mut state = self.state.lock();
+        state.tracked = self.count_of(&state) > count;
+        !state.tracked
+    }
+
+    fn track(self: &Arc<Self>, state: &mut State<D>) {
+        if !std::mem::replace(&mut state.tracked, true) {
+            self.device.keeper.track(self);
+        }
+    }
+
+    fn count_of(&self, state: &State<D>) -> u64 {
+        self.settled() + state.entries.len() as u64
+    }
+
+    fn entry<'a>(&self, state: &'a mut State<D>, number: u64) -> Option<&'a mut Entry<D>> {
+        state.entries.get_mut(number.checked_sub(self.settled() + 1)? as usize)
+    }
+
+    fn marker(
+        &self,
+        number: u64,
+        which: impl Fn(&Markers<D>) -> &Marker<D>,
+    ) -> Result<Option<Marker<D>>> {
+        if number > self.finished() {
+            let mut state = self.state.lock();
+            let entry = self.entry(&mut state, number).filter(|_| number > self.finished());
+            if let Some(markers) = entry.and_then(|entry| entry.markers.as_ref()) {
+                return Ok(Some(Arc::clone(which(markers))));
+            }
+        }
+        match self.failure.get() {
+            Some((first, cause)) if number >= *first => Err(cause.clone()),
+            _ => Ok(None),
+        }
+    }
+
+    /// Takes a step for the commands up to `number` and for all they waited for, those first. It
+    /// holds one lock at a time, and does not recurse: chains across streams have no bound.
+    fn walk(
+        self: &Arc<Self>,
+        number: u64,
+        step: impl Fn(&Arc<Self>, u64) -> Result<Step<D>>,
+    ) -> Result<()> {
+        let mut first: Vec<Arc<Record<D>>> = Vec::new();
+        loop {
+            let (timeline, number) =
+                first.last().map_or((self, number), |record| (&record.timeline, record.number));
+            match step(timeline, number)? {
+                Step::After(record) => first.push(record),
+                Step::Done if first.pop().is_none() => return Ok(()),
+                Step::Done | Step::Again => {}
+            }
+        }
+    }
+
+    fn finish_step(self: &Arc<Self>, number: u64, now: HostTime) -> Result<Step<D>> {
+        let mut state = self.state.lock();
+        for next in self.finished() + 1..=number {
+            let Some(entry) = self.entry(&mut state, next) else { break };
+            if let Some(record) = entry.waits.iter().find(|record| !record.is_finished()) {
+                return Ok(Step::After(Arc::clone(record)));
+            }
+            entry.ceiling = Some(now);
+            if !entry.is_wanted() {
+                entry.release_markers(&self.device);
+            }
+            self.finished.store(next, Release);
+        }
+        // Commands whose times nobody wants are settled here, since that takes no reading.
+        while self.settled() < self.finished() {
+            let front = &state.entries[0];
+            if front.is_wanted() || !front.waits.iter().all(|record| record.is_settled()) {
+                self.track(&mut state);
+                break;
+            }
+            self.settle_front(&mut state, false)?;
+        }
+        Ok(Step::Done)
+    }
+
+    /// Settles one command, so that submission is never kept from the lock for long.
+    fn settle_step(self: &Arc<Self>, number: u64) -> Result<Step<D>> {
+        if number <= self.settled() {
+            return Ok(Step::Done);
+        }
+        self.profiling.sample_if_due()?;
+        let mut state = self.state.lock();
+        let Some(front) = state.entries.front().filter(|_| number > self.settled()) else {
+            return Ok(Step::Done);
+        };
+        if let Some(record) = front.waits.iter().find(|record| !record.is_settled()) {
+            return Ok(Step::After(Arc::clone(record)));
+        }
+        let wanted = front.is_wanted();
+        self.settle_front(&mut state, wanted)?;
+        Ok(Step::Again)
+    }
+
+    fn settle_front(&self, state: &mut State<D>, wanted: bool) -> Result<()> {
+        state.floor = state.entries[0].settle(&self.device, state.floor, wanted)?;
+        state.entries.pop_front();
+        self.settled.store(self.settled() + 1, Release);
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+//! `urtick run`
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::{env, io};
+
+use anyhow::{Error, Result, ensure};
+
+use crate::backend::Backend;
+use crate::libraries::{self, LIBRARIES};
+
+const SEARCH_PATH: &str = "UR_ADAPTERS_SEARCH_PATH";
+const FORCE_LOAD: &str = "UR_ADAPTERS_FORCE_LOAD";
+const SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
+
+/// Becomes the program, which so has this process's streams, signals and exit status. It returns
+/// only if that fails, with the status that `env` would give.
+pub fn exec(backend: Option<Backend>, program: &OsStr, arguments: &[OsString]) -> (u8, Error) {
+    let mut command = Command::new(program);
+    if let Err(cause) = point_at_adapters(&mut command, backend) {
+        return (125, cause);
+    }
+    let cause = command.args(arguments).exec();
+    let status = if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
+    (status, Error::new(cause).context(format!("cannot run {program:?}")))
+}
+
+/// Puts our adapters before the user's own, which are kept.
+fn point_at_adapters(command: &mut Command, backend: Option<Backend>) -> Result<()> {
+    let dir = libraries::unpack()?;
+    command.env(SEARCH_PATH, before(dir.clone().into(), SEARCH_PATH));
+
+    let is_wanted = |it: Backend| backend.map_or(it != Backend::Host, |backend| backend == it);
+    let wanted: Vec<_> = LIBRARIES.iter().filter(|library| is_wanted(library.backend)).collect();
+    ensure!(!wanted.is_empty(), "urtick has no adapter for that back end");
+    // With this set, the loader does not search.
+    if setting(FORCE_LOAD).is_some() {
+        let paths: Vec<_> = wanted.iter().map(|it| dir.join(it.file).into_os_string()).collect();
+        command.env(FORCE_LOAD, before(paths.join(OsStr::new(",")), FORCE_LOAD));
+    }
+
+    if let Some(name) = backend.map(Backend::selector) {
+        // The user's selector stays if it only narrows the choice, as `cuda:1` does.
+        let narrows = setting(SELECTOR).is_some_and(|selector| {
+            let selector = selector.to_string_lossy();
+            let mut terms = selector.split(';').filter(|term| !term.starts_with('!')).peekable();
+            terms.peek().is_some() && terms.all(|term| term.starts_with(name))
+        });
+        if !narrows {
+            command.env(SELECTOR, format!("{name}:*"));
+        }
+    }
+    Ok(())
+}
+
+fn setting(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// `ours`, then the list that is in the variable already.
+fn before(ours: OsString, variable: &str) -> OsString {
+    [ours].into_iter().chain(setting(variable)).collect::<Vec<_>>().join(OsStr::new(","))
+}

@@ -1,0 +1,47 @@
+//! The cases, one file for each topic. A case passes by returning.
+
+/// Lists the cases of a file.
+macro_rules! cases {
+    ($($case:ident),* $(,)?) => {
+        pub const CASES: &[(&str, fn(&Rig))] = &[$((stringify!($case), $case)),*];
+    };
+}
+
+mod bad_input;
+mod buffer;
+mod kernel;
+mod platform;
+mod queue;
+mod timing;
+mod usm;
+
+/// What every file here uses.
+mod prelude {
+    pub use std::ptr::{null, null_mut};
+
+    pub use urtick_sys::v2025_3::*;
+
+    pub(crate) use crate::api;
+    pub use crate::handles::{Event, Queue, Times};
+    pub use crate::rig::*;
+}
+
+pub struct Case {
+    pub name: String,
+    pub run: fn(&prelude::Rig),
+}
+
+pub fn all() -> impl Iterator<Item = Case> {
+    let topics = [
+        ("platform", platform::CASES),
+        ("queue", queue::CASES),
+        ("usm", usm::CASES),
+        ("buffer", buffer::CASES),
+        ("kernel", kernel::CASES),
+        ("timing", timing::CASES),
+        ("bad_input", bad_input::CASES),
+    ];
+    topics.into_iter().flat_map(|(topic, cases)| {
+        cases.iter().map(move |&(name, run)| Case { name: format!("{topic}::{name}"), run })
+    })
+}

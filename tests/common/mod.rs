@@ -1,0 +1,58 @@
+//! Where the tests find what was built for them.
+
+// Each test program uses a part of this.
+#![allow(dead_code)]
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::{env, fs};
+
+pub const CUDA: &str = "libur_adapter_cuda.so.0";
+pub const HOST: &str = "libur_adapter_native_cpu.so.0";
+
+pub fn adapter(file: &str) -> PathBuf {
+    Path::new(env!("URTICK_ADAPTERS")).join(file)
+}
+
+pub fn scratch() -> &'static Path {
+    Path::new(env!("CARGO_TARGET_TMPDIR"))
+}
+
+pub fn standin_cuda() -> PathBuf {
+    env::current_exe().unwrap().with_file_name("liburtick_standin_cuda.so")
+}
+
+/// A folder for `LD_LIBRARY_PATH`, in which the stand-in is `libcuda.so.1`.
+pub fn standin_cuda_dir() -> PathBuf {
+    let dir = standin_cuda().with_extension("dir");
+    fs::create_dir_all(&dir).unwrap();
+    // Another test may be first.
+    let _ = std::os::unix::fs::symlink(standin_cuda(), dir.join("libcuda.so.1"));
+    dir
+}
+
+/// The command, with a cache of the tests' own and none of the user's settings. CUDA is the
+/// stand-in, with this many devices.
+pub fn urtick(cuda_devices: u32) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_urtick"));
+    for name in [
+        "ONEAPI_DEVICE_SELECTOR",
+        "UR_ADAPTERS_FORCE_LOAD",
+        "UR_ADAPTERS_SEARCH_PATH",
+        "URTICK_QUEUED",
+    ] {
+        command.env_remove(name);
+    }
+    command.env("XDG_CACHE_HOME", scratch()).env("LD_LIBRARY_PATH", standin_cuda_dir());
+    command.env("STANDIN_CUDA_DEVICES", cuda_devices.to_string());
+    command
+}
+
+/// Runs a command that must end with `status`, and returns its standard output and error.
+#[track_caller]
+pub fn ends_with(status: i32, command: &mut Command) -> (String, String) {
+    let Output { status: ended, stdout, stderr } = command.output().unwrap();
+    let (out, err) = (String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap());
+    assert_eq!(ended.code(), Some(status), "{command:?} ended with {ended}\n{out}\n{err}");
+    (out, err)
+}

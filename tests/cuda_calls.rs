@@ -1,0 +1,162 @@
+//! Which calls the CUDA back end makes of its driver, as the stand-in counts them.
+
+mod common;
+
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+
+use libloading::Library;
+use urtick_cuda::CudaDriver;
+use urtick_runtime::{
+    Allocation, Command, Context, MemoryKind, Platform, Priority, Queue, QueueOptions, Saxpy,
+};
+
+// SAFETY: it is our own library.
+static STANDIN: LazyLock<Library> =
+    LazyLock::new(|| unsafe { Library::new(common::standin_cuda()) }.unwrap());
+
+fn count(what: &CStr) -> usize {
+    // SAFETY: this is its type, and it takes a C string.
+    unsafe {
+        STANDIN.get::<unsafe extern "C" fn(*const c_char) -> usize>(b"standin_count").unwrap()(
+            what.as_ptr(),
+        )
+    }
+}
+
+/// How much each count grows during `work`.
+fn growth<const N: usize>(counts: [&CStr; N], work: impl FnOnce()) -> [usize; N] {
+    let mut before = counts.map(count).into_iter();
+    work();
+    counts.map(|what| count(what) - before.next().unwrap())
+}
+
+/// The counters are the process's, so one test at a time has the driver.
+struct Setup {
+    context: Arc<Context<CudaDriver>>,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Setup {
+    fn new() -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        wait_until_all_is_returned();
+        Self { context: Context::new(Platform::discover().unwrap().devices()).unwrap(), _turn }
+    }
+
+    fn queue(&self, device: usize, choose: impl FnOnce(&mut QueueOptions)) -> Queue<CudaDriver> {
+        let mut options = QueueOptions::default();
+        choose(&mut options);
+        Queue::new(&self.context, &self.context.devices()[device], options).unwrap()
+    }
+}
+
+/// A keeper thread may be the last to let go of a device.
+fn wait_until_all_is_returned() {
+    let live = || [c"contexts", c"objects", c"allocations"].map(count);
+    for _ in 0..10_000 {
+        if live() == [0; 3] {
+            return;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    panic!("contexts, objects and allocations were left: {:?}", live());
+}
+
+/// Calls `work` with a function that launches a kernel on the queue.
+fn with_kernel(queue: &Queue<CudaDriver>, work: impl FnOnce(&dyn Fn())) {
+    let memory = Allocation::new(queue.context(), queue.device(), MemoryKind::Device, 4).unwrap();
+    let saxpy = Saxpy::new(queue).unwrap();
+    work(&|| drop(saxpy.submit(queue, 0.0, memory.span(), memory.span(), &[]).unwrap()));
+}
+
+/// intel/llvm#15251
+#[test]
+fn only_a_queue_opens_its_device() {
+    let setup = Setup::new();
+    let names: Vec<_> = setup.context.devices().iter().map(|it| it.info().name.clone()).collect();
+    assert_eq!(names, ["Stand-in GPU 0", "Stand-in GPU 1"]);
+    assert_eq!(count(c"contexts"), 0);
+
+    let queue = setup.queue(1, |it| it.profiling = true);
+    let pinned = Allocation::new(&setup.context, setup.context.any_device(), MemoryKind::Host, 4);
+    queue.submit(Command::fill(pinned.unwrap().span(), &[0]), &[]).unwrap().times().unwrap();
+    assert_eq!(count(c"contexts"), 1);
+}
+
+/// intel/llvm#8390
+#[test]
+fn commands_without_events_make_no_event_calls() {
+    let setup = Setup::new();
+    let queue = setup.queue(0, |it| it.profiling = true);
+    let memory = Allocation::new(&setup.context, queue.device(), MemoryKind::Device, 4).unwrap();
+    let counts = [
+        c"cuMemsetD8Async",
+        c"cuEventCreate",
+        c"cuEventRecord",
+        c"cuEventQuery",
+        c"cuStreamCreateWithPriority",
+    ];
+    let fills =
+        || (0..10_000).for_each(|_| queue.post(Command::fill(memory.span(), &[0]), &[]).unwrap());
+    assert_eq!(growth(counts, fills), [10_000, 0, 0, 0, 1]);
+}
+
+/// unified-runtime#1538
+#[test]
+fn events_without_profiling_are_not_timed() {
+    let setup = Setup::new();
+    with_kernel(&setup.queue(0, |_| {}), |launch| {
+        let counts = [c"cuEventRecord", c"timed event"];
+        assert_eq!(growth(counts, || (0..100).for_each(|_| launch())), [100, 0]);
+    });
+}
+
+/// ROCm/hip#3366
+#[test]
+fn no_stream_blocks_and_the_null_stream_is_left_alone() {
+    let setup = Setup::new();
+    let work = || {
+        let queue = setup.queue(0, |it| {
+            (it.out_of_order, it.profiling, it.priority) = (true, true, Priority::High);
+        });
+        with_kernel(&queue, |launch| (0..10).for_each(|_| launch()));
+        queue.submit(Command::tag(), &[]).unwrap().times().unwrap();
+        queue.device().timer_resolution().unwrap();
+    };
+    assert_eq!(growth([c"urgent stream", c"blocking stream", c"null stream"], work), [4, 0, 0]);
+}
+
+#[test]
+fn the_applications_current_context_is_kept() {
+    let setup = Setup::new();
+    let current = || {
+        let mut context = std::ptr::null_mut::<c_void>();
+        // SAFETY: this is its type.
+        unsafe {
+            STANDIN
+                .get::<unsafe extern "C" fn(*mut *mut c_void) -> u32>(b"cuCtxGetCurrent")
+                .unwrap()(&mut context)
+        };
+        context
+    };
+    with_kernel(&setup.queue(0, |_| {}), |launch| launch());
+    let first = current();
+    with_kernel(&setup.queue(1, |_| {}), |launch| launch());
+    assert!(!first.is_null() && current() == first);
+}
+
+#[test]
+fn everything_is_given_back() {
+    let Setup { context, _turn } = {
+        let setup = Setup::new();
+        let queue = setup.queue(0, |it| (it.out_of_order, it.profiling) = (true, true));
+        with_kernel(&queue, |launch| (0..1000).for_each(|_| launch()));
+        queue.submit(Command::tag(), &[]).unwrap().times().unwrap();
+        setup
+    };
+    assert!(count(c"objects") > 0);
+    drop(context);
+    wait_until_all_is_returned();
+}

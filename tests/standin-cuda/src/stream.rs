@@ -1,0 +1,97 @@
+//! Streams and events.
+
+use std::ffi::*;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use urtick_cuda::sys::*;
+use urtick_driver::{Driver, MarkerKind, StreamKind};
+use urtick_host::{Marker, Stream};
+
+use crate::state::*;
+
+struct Event {
+    marker: Marker,
+    timed: bool,
+    recorded: AtomicBool,
+}
+
+/// Until it has work, such a stream reaches its markers at once, as a GPU's idle one all but does.
+fn new_stream() -> Result<Stream> {
+    ran(engine()?.create_stream(StreamKind::Profiling))
+}
+
+pub fn stream(handle: CUstream) -> Result<Arc<Stream>> {
+    if !handle.is_null() {
+        return own(handle);
+    }
+    count("null stream");
+    let fresh = Arc::new(new_stream()?);
+    Ok(Arc::clone(current()?.1.null_stream.get_or_init(|| fresh)))
+}
+
+pub fn cuStreamCreateWithPriority(out: Out<CUstream>, flags: c_uint, priority: c_int) -> Result {
+    check(flags <= CU_STREAM_NON_BLOCKING, CUDA_ERROR_INVALID_VALUE)?;
+    if flags == CU_STREAM_DEFAULT {
+        count("blocking stream");
+    }
+    if priority < 0 {
+        count("urgent stream");
+    }
+    out.put(create(new_stream()?)?)
+}
+
+pub fn cuStreamDestroy_v2(handle: CUstream) -> Result {
+    destroy::<Stream, _>(handle).map(drop)
+}
+
+pub fn cuStreamQuery(handle: CUstream) -> Result {
+    check(ran(engine()?.stream_done(&*stream(handle)?))?, CUDA_ERROR_NOT_READY)
+}
+
+pub fn cuStreamSynchronize(handle: CUstream) -> Result {
+    ran(engine()?.synchronize_stream(&*stream(handle)?))
+}
+
+/// The event may be of another context.
+pub fn cuStreamWaitEvent(handle: CUstream, event: CUevent, flags: c_uint) -> Result {
+    check(flags == 0, CUDA_ERROR_INVALID_VALUE)?;
+    ran(engine()?.enqueue_wait(&*stream(handle)?, &find::<Event, _>(event)?.1.marker))
+}
+
+pub fn cuEventCreate(out: Out<CUevent>, flags: c_uint) -> Result {
+    check(flags <= CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING, CUDA_ERROR_INVALID_VALUE)?;
+    let timed = flags & CU_EVENT_DISABLE_TIMING == 0;
+    if timed {
+        count("timed event");
+    }
+    let marker = ran(engine()?.create_marker(MarkerKind::TimedOrder))?;
+    out.put(create(Event { marker, timed, recorded: AtomicBool::new(false) })?)
+}
+
+pub fn cuEventDestroy_v2(event: CUevent) -> Result {
+    destroy::<Event, _>(event).map(drop)
+}
+
+pub fn cuEventRecord(event: CUevent, handle: CUstream) -> Result {
+    let event = own::<Event, _>(event)?;
+    // The real driver allows this, but the runtime promises not to do it.
+    assert!(ran(engine()?.marker_done(&event.marker))?, "an event in flight was recorded again");
+    event.recorded.store(true, SeqCst);
+    ran(engine()?.record(&*stream(handle)?, &event.marker))
+}
+
+pub fn cuEventQuery(event: CUevent) -> Result {
+    check(ran(engine()?.marker_done(&find::<Event, _>(event)?.1.marker))?, CUDA_ERROR_NOT_READY)
+}
+
+pub fn cuEventSynchronize(event: CUevent) -> Result {
+    ran(engine()?.synchronize_marker(&find::<Event, _>(event)?.1.marker))
+}
+
+pub fn cuEventElapsedTime(out: Out<f32>, from: CUevent, to: CUevent) -> Result {
+    let (from, to) = (own::<Event, _>(from)?, own::<Event, _>(to)?);
+    let has_time = |event: &Event| event.timed && event.recorded.load(SeqCst);
+    check(has_time(&from) && has_time(&to), CUDA_ERROR_INVALID_HANDLE)?;
+    out.put(ran(engine()?.elapsed(&from.marker, &to.marker))?.ok_or(CUDA_ERROR_NOT_READY)?.0)
+}

@@ -1,0 +1,97 @@
+//! The compilers, runtimes and headers that bindings and end-to-end tests need, from conda-forge.
+
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+
+const ONEAPI: &[&str] = &[
+    "dpcpp_linux-64=2025.3.2",
+    "cuda-version=12.9",
+    "cuda-nvcc-tools",
+    "cuda-nvvm-tools",
+    "cuda-nvvm-impl",
+    "cuda-nvcc-dev_linux-64",
+    "cuda-crt-dev_linux-64",
+    "cuda-cudart-dev",
+    "cuda-driver-dev",
+];
+const CLANG: &[&str] = &["libclang=19", "clang=19"];
+
+/// An installed set of tools, cached in `$URTICK_SDK` or else `~/.cache/urtick-sdk`.
+pub struct Sdk {
+    root: PathBuf,
+}
+
+impl Sdk {
+    /// Installs whatever is missing.
+    pub fn install() -> Result<Self> {
+        let root = env::var_os("URTICK_SDK")
+            .map(PathBuf::from)
+            .or_else(|| Some(env::home_dir()?.join(".cache/urtick-sdk")))
+            .context("there is no home directory: set URTICK_SDK to a folder for the tools")?;
+        let sdk = Self { root: std::path::absolute(root)? };
+        install_packages(&sdk.oneapi(), ONEAPI)?;
+        install_packages(&sdk.clang(), CLANG)?;
+        sdk.link_cuda()?;
+        Ok(sdk)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn oneapi(&self) -> PathBuf {
+        self.root.join("oneapi")
+    }
+
+    pub fn clang(&self) -> PathBuf {
+        self.root.join("clang")
+    }
+
+    pub fn cuda(&self) -> PathBuf {
+        self.root.join("cuda")
+    }
+
+    /// `--cuda-path` wants the toolkit's own layout, which conda spreads over two folders.
+    fn link_cuda(&self) -> Result<()> {
+        fs::create_dir_all(self.cuda())?;
+        for (name, target) in [
+            ("bin", "bin"),
+            ("nvvm", "nvvm"),
+            ("include", "targets/x86_64-linux/include"),
+            ("lib64", "targets/x86_64-linux/lib"),
+        ] {
+            let link = self.cuda().join(name);
+            if !link.is_symlink() {
+                symlink(self.oneapi().join(target), link)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn install_packages(prefix: &Path, packages: &[&str]) -> Result<()> {
+    let stamp = prefix.join(".urtick-packages");
+    let wanted = packages.join("\n");
+    if fs::read_to_string(&stamp).is_ok_and(|installed| installed == wanted) {
+        return Ok(());
+    }
+    let installer = ["micromamba", "mamba", "conda"]
+        .into_iter()
+        .find(|name| Command::new(name).arg("--version").output().is_ok())
+        .context("installing oneAPI needs micromamba, mamba or conda on the PATH")?;
+    eprintln!("installing {} into {}", packages.join(" "), prefix.display());
+    if prefix.join("conda-meta").exists() {
+        fs::remove_dir_all(prefix)?;
+    }
+    crate::run(
+        Command::new(installer)
+            .args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge", "-p"])
+            .arg(prefix)
+            .args(packages),
+    )?;
+    Ok(fs::write(stamp, wanted)?)
+}
