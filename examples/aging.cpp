@@ -7,7 +7,7 @@
 #include "common.hpp"
 
 int main(int argc, char **argv) {
-  constexpr size_t count = 300;
+  constexpr size_t count = 3000;
   std::vector<double> ages{1, 20, 70, 140};
   if (argc > 1) {
     ages.clear();

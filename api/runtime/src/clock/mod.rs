@@ -18,7 +18,7 @@ use urtick_driver::HostTime;
 
 pub(crate) use bases::Bases;
 pub(crate) use fit::{MAX_PERIOD, MIN_PERIOD};
-pub(crate) use place::{Bounds, Placed, place};
+pub(crate) use place::{Bounds, Floor, Placed, place};
 pub(crate) use sampler::ProfilingStream;
 
 /// Nanoseconds on a device's clock, from the first marker that was read.
@@ -26,7 +26,7 @@ pub(crate) use sampler::ProfilingStream;
 pub(crate) struct DeviceTime(pub i64);
 
 /// A host time, and how far from it the truth may lie.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Estimate {
     pub host: i64,
     pub doubt: i64,

@@ -6,20 +6,29 @@
 
 use super::Estimate;
 
+/// The end of a command, as it bounds those that wait for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Floor {
+    pub host: i64,
+    /// How far from the truth it may be.
+    pub doubt: i64,
+    /// How much later it is than it was measured.
+    pub shift: i64,
+}
+
 /// What is known for certain, in nanoseconds of host time.
 #[derive(Clone, Copy)]
 pub(crate) struct Bounds {
     pub submit: i64,
     /// The latest end among the commands that it waited for.
-    pub floor: Estimate,
+    pub floor: Floor,
     /// When the host saw it finished.
     pub ceiling: i64,
 }
 
 pub(crate) struct Placed {
     pub start: i64,
-    /// The end, with how late it may be: the floor of the commands that wait for this one.
-    pub end: Estimate,
+    pub end: Floor,
     /// How far a time was moved.
     pub correction: i64,
     /// Whether the uncertainty of the clocks accounts for that.
@@ -33,10 +42,12 @@ pub(crate) fn place(start: Estimate, end: Estimate, bounds: Bounds) -> Placed {
     let early = (earliest - start.host).max(0);
 
     // The interval is shifted, so that it keeps its duration. But a shifted end shifts the next
-    // start: a floor passes on no more than the two clocks' uncertainty, so nothing piles up.
+    // start, so along a chain the end moves by the larger of the shift that it inherits and its own
+    // overlap, not by their sum, and never by more than the two clocks' uncertainty.
     let own_shift = (submit - start.host).max(0);
     let allowance = doubt + if floor.host > submit { floor.doubt } else { 0 };
-    let shift = early.min(allowance).max(own_shift);
+    let passed_on = floor.shift.max(early - floor.shift).min(early).min(allowance);
+    let shift = passed_on.max(own_shift);
     let shifted_start = start.host + early;
     let shifted_end = (end.host.max(start.host) + shift).max(shifted_start);
 
@@ -46,7 +57,11 @@ pub(crate) fn place(start: Estimate, end: Estimate, bounds: Bounds) -> Placed {
     let correction = (placed_start - start.host).abs().max((placed_end - end.host).abs());
     Placed {
         start: placed_start,
-        end: Estimate { host: placed_end, doubt: doubt.max(own_shift).max(shift.min(floor.doubt)) },
+        end: Floor {
+            host: placed_end,
+            doubt: doubt.max(own_shift).max(shift.min(floor.doubt)),
+            shift: (placed_end - end.host).max(0),
+        },
         correction,
         explained: correction <= allowance + doubt,
     }
@@ -61,7 +76,8 @@ mod tests {
     }
 
     fn placed(start: i64, end: i64, submit: i64, floor: i64, ceiling: i64) -> (i64, i64, bool) {
-        let placed = place(at(start), at(end), Bounds { submit, floor: at(floor), ceiling });
+        let floor = Floor { host: floor, doubt: 30, shift: 0 };
+        let placed = place(at(start), at(end), Bounds { submit, floor, ceiling });
         (placed.start, placed.end.host, placed.explained)
     }
 
@@ -86,11 +102,11 @@ mod tests {
 
     #[test]
     fn overlaps_along_a_chain_do_not_pile_up() {
-        let mut floor = Estimate::default();
+        let mut floor = Floor::default();
         for start in (1..1000).map(|link| link * 100) {
             let bounds = Bounds { submit: 0, floor, ceiling: i64::MAX };
             let placed = place(at(start), at(start + 127), bounds);
-            assert!(placed.explained && placed.correction <= 90, "{}", placed.correction);
+            assert!(placed.explained && placed.correction <= 2 * 27, "{}", placed.correction);
             floor = placed.end;
         }
     }

@@ -8,7 +8,7 @@ use urtick_driver::{Driver, HostTime, MarkerKind, Result};
 
 use super::Timeline;
 use crate::Device;
-use crate::clock::{Bounds, DeviceTime, Estimate, nanos, place};
+use crate::clock::{Bounds, DeviceTime, Estimate, Floor, nanos, place};
 use crate::pool::Marker;
 
 /// A command's times, in the order in which they become known.
@@ -30,7 +30,7 @@ pub(crate) struct Record<D: Driver> {
     /// Zero until known, then never changed.
     stamps: [AtomicU64; 4],
     /// Once it is settled: the latest time handed out for it or for anything it waited for.
-    floor: [AtomicI64; 2],
+    floor: [AtomicI64; 3],
 }
 
 impl<D: Driver> Record<D> {
@@ -56,13 +56,16 @@ impl<D: Driver> Record<D> {
     }
 
     /// Valid after [`is_settled`](Self::is_settled), which also orders this load after the store.
-    pub fn floor(&self) -> Estimate {
-        Estimate { host: self.floor[0].load(Relaxed), doubt: self.floor[1].load(Relaxed) }
+    pub fn floor(&self) -> Floor {
+        let [host, doubt, shift] = self.floor.each_ref().map(|field| field.load(Relaxed));
+        Floor { host, doubt, shift }
     }
 
-    pub fn set_floor(&self, floor: Estimate) {
-        self.floor[0].store(floor.host, Relaxed);
-        self.floor[1].store(floor.doubt, Relaxed);
+    pub fn set_floor(&self, Floor { host, doubt, shift }: Floor) {
+        self.floor
+            .iter()
+            .zip([host, doubt, shift])
+            .for_each(|(it, value)| it.store(value, Relaxed));
     }
 }
 
@@ -112,7 +115,7 @@ impl<D: Driver> Entry<D> {
 
     /// Reads and fixes the start of a command that is running. All before it is settled, the
     /// timeline's last command with the floor `previous`.
-    pub fn fix_start(&mut self, device: &Device<D>, previous: Estimate) -> Result<()> {
+    pub fn fix_start(&mut self, device: &Device<D>, previous: Floor) -> Result<()> {
         let Some(markers) = self.markers.as_ref().filter(|_| self.started.is_none()) else {
             return Ok(());
         };
@@ -126,12 +129,7 @@ impl<D: Driver> Entry<D> {
 
     /// Fixes the times of a finished command if they are `wanted`, and returns its floor. All
     /// before it is settled, as for [`fix_start`](Self::fix_start).
-    pub fn settle(
-        &mut self,
-        device: &Device<D>,
-        previous: Estimate,
-        wanted: bool,
-    ) -> Result<Estimate> {
+    pub fn settle(&mut self, device: &Device<D>, previous: Floor, wanted: bool) -> Result<Floor> {
         let bounds = self.bounds(device, previous);
         let fixed_start = self.record.stamp(Stamp::Start).map(nanos);
         let mut floor = bounds.floor;
@@ -162,9 +160,9 @@ impl<D: Driver> Entry<D> {
         Ok(floor)
     }
 
-    fn bounds(&self, device: &Device<D>, previous: Estimate) -> Bounds {
+    fn bounds(&self, device: &Device<D>, previous: Floor) -> Bounds {
         let ceiling = self.ceiling.unwrap_or_else(|| device.now());
-        let floor = self.waits.iter().map(|record| record.floor()).fold(previous, Estimate::max);
+        let floor = self.waits.iter().map(|record| record.floor()).fold(previous, Floor::max);
         Bounds { submit: nanos(self.submit), floor, ceiling: nanos(ceiling) }
     }
 

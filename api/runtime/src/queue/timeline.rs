@@ -21,7 +21,7 @@ use urtick_driver::{Driver, Error, HostTime, Result};
 
 use super::entry::{Entry, Markers, Record, Stamp};
 use crate::Device;
-use crate::clock::{Estimate, ProfilingStream, nanos};
+use crate::clock::{Floor, ProfilingStream, nanos};
 use crate::pool::Marker;
 
 /// Submission gets markers back by asking whether the oldest `RECLAIM_BATCH` commands are done,
@@ -43,7 +43,7 @@ pub(crate) struct Timeline<D: Driver> {
 struct State<D: Driver> {
     entries: VecDeque<Entry<D>>,
     /// That of the last settled command.
-    floor: Estimate,
+    floor: Floor,
     /// The count of commands at which submission next asks for markers back.
     reclaim_at: u64,
     /// Whether the keeper knows of this timeline.

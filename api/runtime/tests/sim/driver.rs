@@ -1,0 +1,337 @@
+//! A `Driver` in virtual time. Every call takes a little of it, and nothing else does.
+//!
+//! Work is scheduled as it is enqueued, so the true time of every marker is known at once. The
+//! device's clock drifts, its stamps jitter, its streams share channels, and it reports intervals
+//! as an `f32`.
+
+use std::collections::BTreeMap;
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::time::Duration;
+
+use urtick_driver::*;
+use urtick_runtime::Device;
+
+const CALL: u64 = 1000;
+/// From the start of a call until an idle device acts on it.
+const TO_DEVICE: u64 = 3000;
+/// From the device's act until the host can see it. With the call that sees it, as long again.
+const TO_HOST: u64 = 2000;
+/// From a submission until the keeper runs.
+const WAKE_UP: u64 = 60_000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Hardware {
+    pub drift_ppm: f64,
+    /// Each stamp is off by up to this many nanoseconds, either way.
+    pub jitter: i64,
+    /// Streams take these in turn, and work on one channel runs in order.
+    pub channels: usize,
+}
+
+pub const PERFECT: Hardware = Hardware { drift_ppm: 0.0, jitter: 0, channels: 1000 };
+
+#[derive(Default)]
+pub struct State {
+    pub now: u64,
+    /// The true time of each marker that was recorded on a stream for commands.
+    pub recorded: Vec<u64>,
+    pub calls: BTreeMap<&'static str, usize>,
+    /// Calls that fail, each so many more times.
+    pub failing: BTreeMap<&'static str, usize>,
+    /// Added to the next stamps, one each.
+    pub skews: Vec<i64>,
+    /// No marker on a profiling stream is reached before this.
+    pub profiling_blocked_until: u64,
+    /// When each channel of each device is next free.
+    channels: BTreeMap<(usize, usize), u64>,
+    streams: BTreeMap<usize, usize>,
+    random: u64,
+}
+
+#[derive(Default)]
+pub struct World {
+    state: Mutex<State>,
+    /// Each with when it next wants tending, unless it is asleep.
+    keepers: Mutex<Vec<(Weak<Device<Sim>>, Option<u64>)>>,
+    tending: AtomicBool,
+}
+
+impl World {
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    pub fn now(&self) -> u64 {
+        self.state().now
+    }
+
+    pub fn calls(&self, name: &str) -> usize {
+        self.state().calls.get(name).copied().unwrap_or(0)
+    }
+
+    pub fn keep(&self, device: &Arc<Device<Sim>>) {
+        self.keepers.lock().unwrap().push((Arc::downgrade(device), None));
+    }
+
+    pub fn sleep(&self, span: Duration) {
+        self.advance_to(self.now() + span.as_nanos() as u64);
+    }
+
+    /// Lets time pass, with the keepers at work as their threads would be.
+    fn advance_to(&self, end: u64) {
+        if !self.tending.swap(true, SeqCst) {
+            let mut keepers = self.keepers.lock().unwrap();
+            keepers.iter_mut().for_each(|(_, due)| _ = due.get_or_insert(self.now() + WAKE_UP));
+            while let Some((device, due)) = keepers
+                .iter_mut()
+                .filter(|(_, due)| due.is_some_and(|due| due <= end))
+                .min_by_key(|it| it.1)
+            {
+                self.reach(due.unwrap());
+                let pause = device.upgrade().and_then(|device| device.tend());
+                *due = pause.map(|pause| self.now() + pause.as_nanos() as u64);
+            }
+            self.tending.store(false, SeqCst);
+        }
+        self.reach(end);
+    }
+
+    fn reach(&self, time: u64) {
+        let mut state = self.state();
+        state.now = state.now.max(time);
+    }
+
+    fn call(&self, name: &'static str) -> Result<MutexGuard<'_, State>> {
+        let mut state = self.state();
+        state.now += CALL;
+        *state.calls.entry(name).or_default() += 1;
+        for name in [name, "everything"] {
+            if let Some(left) = state.failing.get_mut(name).filter(|left| **left > 0) {
+                *left -= 1;
+                return Err(error!(Driver, "{name} failed"));
+            }
+        }
+        Ok(state)
+    }
+}
+
+pub struct Sim {
+    pub world: Arc<World>,
+    pub index: usize,
+    pub hardware: Hardware,
+    pub info: DeviceInfo,
+}
+
+pub struct Stream {
+    channel: (usize, usize),
+    profiling: bool,
+    /// When its last work ends.
+    ends: Mutex<u64>,
+}
+
+pub struct Marker {
+    device: usize,
+    timed: bool,
+    /// Its true time, and its stamp on the device's clock.
+    recording: Mutex<Option<(u64, i64)>>,
+}
+
+impl Marker {
+    fn time(&self) -> u64 {
+        self.recording.lock().unwrap().expect("the marker was never recorded").0
+    }
+}
+
+impl Sim {
+    /// Schedules work, and returns when it begins.
+    fn enqueue(
+        &self,
+        name: &'static str,
+        stream: &Stream,
+        not_before: u64,
+        nanos: u64,
+    ) -> Result<u64> {
+        let mut state = self.world.call(name)?;
+        let blocked = if stream.profiling { state.profiling_blocked_until } else { 0 };
+        let earliest = (state.now - CALL + TO_DEVICE).max(not_before).max(blocked);
+        let free = state.channels.entry(stream.channel).or_default();
+        let begin = earliest.max(*free);
+        *free = begin + nanos;
+        *stream.ends.lock().unwrap() = *free;
+        Ok(begin)
+    }
+
+    fn is_seen(&self, name: &'static str, time: u64) -> Result<bool> {
+        Ok(self.world.call(name)?.now - CALL >= time + TO_HOST)
+    }
+
+    fn wait(&self, time: u64) -> Result<()> {
+        drop(self.world.call("synchronize")?);
+        self.world.advance_to(time + TO_HOST + CALL);
+        Ok(())
+    }
+}
+
+// SAFETY: it touches no memory, and its order is the one in which it schedules.
+unsafe impl Driver for Sim {
+    const BACKEND: Backend = Backend::Cuda;
+    const OFFSET_TWIN: bool = false;
+
+    type Stream = Stream;
+    type Marker = Marker;
+    type Module = ();
+    type Function = ();
+
+    fn discover() -> Result<Discovery<Self>> {
+        Err(error!(Unavailable, "a test makes its own devices"))
+    }
+
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn open(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn now(&self) -> HostTime {
+        HostTime(self.world.now())
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        let last = self.world.state().channels.values().copied().max();
+        self.wait(last.unwrap_or(0))
+    }
+
+    fn create_stream(&self, kind: StreamKind) -> Result<Stream> {
+        let profiling = kind == StreamKind::Profiling;
+        let mut state =
+            self.world.call(if profiling { "create profiling stream" } else { "create stream" })?;
+        let count = state.streams.entry(self.index).or_default();
+        *count += 1;
+        Ok(Stream {
+            channel: (self.index, *count % self.hardware.channels),
+            profiling,
+            ends: Mutex::new(0),
+        })
+    }
+
+    fn stream_done(&self, stream: &Stream) -> Result<bool> {
+        self.is_seen("query", *stream.ends.lock().unwrap())
+    }
+
+    fn synchronize_stream(&self, stream: &Stream) -> Result<()> {
+        let ends = *stream.ends.lock().unwrap();
+        self.wait(ends)
+    }
+
+    fn create_marker(&self, kind: MarkerKind) -> Result<Marker> {
+        drop(self.world.call("create marker")?);
+        Ok(Marker {
+            device: self.index,
+            timed: kind != MarkerKind::Order,
+            recording: Mutex::new(None),
+        })
+    }
+
+    fn record(&self, stream: &Stream, marker: &Marker) -> Result<()> {
+        assert_eq!(marker.device, self.index, "a marker was recorded on another device");
+        let mut recording = marker.recording.lock().unwrap();
+        assert!(
+            recording.is_none_or(|(time, _)| time <= self.world.now()),
+            "a marker in flight was used again"
+        );
+        let time =
+            self.enqueue(if stream.profiling { "record sample" } else { "record" }, stream, 0, 0)?;
+
+        let Hardware { drift_ppm, jitter, .. } = self.hardware;
+        let mut state = self.world.state();
+        state.random =
+            state.random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        let mut error = (state.random >> 33) as i64 % (2 * jitter + 1) - jitter;
+        if !stream.profiling {
+            state.recorded.push(time);
+            error += if state.skews.is_empty() { 0 } else { state.skews.remove(0) };
+        }
+        let origin = 7_777_777_777 * (self.index as i64 + 1);
+        *recording =
+            Some((time, origin + time as i64 + (time as f64 * drift_ppm / 1e6) as i64 + error));
+        Ok(())
+    }
+
+    fn enqueue_wait(&self, stream: &Stream, marker: &Marker) -> Result<()> {
+        self.enqueue("enqueue wait", stream, marker.time(), 0).map(drop)
+    }
+
+    fn marker_done(&self, marker: &Marker) -> Result<bool> {
+        self.is_seen("query", marker.time())
+    }
+
+    fn synchronize_marker(&self, marker: &Marker) -> Result<()> {
+        self.wait(marker.time())
+    }
+
+    fn elapsed(&self, from: &Marker, to: &Marker) -> Result<Option<Millis>> {
+        assert!(
+            [from, to].iter().all(|it| it.timed && it.device == self.index),
+            "these markers have no interval"
+        );
+        let [from, to] = [from, to].map(|marker| marker.recording.lock().unwrap().unwrap());
+        Ok(self.is_seen("elapsed", from.0.max(to.0))?.then(|| Millis::from_nanos(to.1 - from.1)))
+    }
+
+    fn check_image(_: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    fn load_module(&self, _: &[u8], _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn function(&self, (): &(), _: &CStr) -> Result<Option<((), FunctionInfo)>> {
+        let mut info = FunctionInfo::default();
+        info.max_group_size = 1;
+        Ok(Some(((), info)))
+    }
+
+    /// The one kernel runs for as many nanoseconds as its argument says.
+    unsafe fn launch(&self, stream: &Stream, (): &(), launch: &Launch<'_>) -> Result<()> {
+        // SAFETY: that argument is a `u64`.
+        let nanos = unsafe { launch.arguments[0].cast::<u64>().read_unaligned() };
+        self.enqueue("launch", stream, 0, nanos).map(drop)
+    }
+
+    fn builtin_image(&self) -> Result<Vec<u8>> {
+        no_memory()
+    }
+    fn free_memory(&self) -> Result<u64> {
+        no_memory()
+    }
+    fn allocate(&self, _: MemoryKind, _: usize) -> Result<Address> {
+        no_memory()
+    }
+    unsafe fn free(&self, _: MemoryKind, _: Address) -> Result<()> {
+        no_memory()
+    }
+    unsafe fn copy(&self, _: &Stream, _: Address, _: Address, _: usize) -> Result<()> {
+        no_memory()
+    }
+    unsafe fn copy_rows(&self, _: &Stream, _: &Rows) -> Result<()> {
+        no_memory()
+    }
+    unsafe fn fill(&self, _: &Stream, _: &Fill) -> Result<()> {
+        no_memory()
+    }
+    fn prefetch(&self, _: &Stream, _: Address, _: usize) -> Result<()> {
+        no_memory()
+    }
+    fn advise(&self, _: Address, _: usize, _: Advice, _: bool) -> Result<()> {
+        no_memory()
+    }
+}
+
+fn no_memory<T>() -> Result<T> {
+    Err(error!(Unsupported, "a simulated device has no memory"))
+}
