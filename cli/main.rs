@@ -34,11 +34,9 @@ enum Action {
         /// Give the program only this back end [default: all but the host]
         #[arg(long)]
         backend: Option<Backend>,
-        /// The program to run
-        program: OsString,
-        /// Its arguments
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        arguments: Vec<OsString>,
+        /// The program to run, and its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+        command: Vec<OsString>,
     },
     /// Write the adapter libraries into a folder
     Install {
@@ -53,8 +51,8 @@ fn main() -> ExitCode {
         Action::Devices => devices::list(out),
         Action::Demo { backend } => demo::run(backend, out),
         Action::Install { dir } => libraries::install(&dir, out),
-        Action::Run { backend, program, arguments } => {
-            let (status, cause) = run::exec(backend, &program, &arguments);
+        Action::Run { backend, command } => {
+            let (status, cause) = run::exec(backend, &command[0], &command[1..]);
             return complain(&cause, status);
         }
     };

@@ -41,17 +41,23 @@ fn point_at_adapters(command: &mut Command, backend: Option<Backend>) -> Result<
     }
 
     if let Some(name) = backend.map(Backend::selector) {
-        // The user's selector stays if it only narrows the choice, as `cuda:1` does.
-        let narrows = setting(SELECTOR).is_some_and(|selector| {
-            let selector = selector.to_string_lossy();
-            let mut terms = selector.split(';').filter(|term| !term.starts_with('!')).peekable();
-            terms.peek().is_some() && terms.all(|term| term.starts_with(name))
-        });
-        if !narrows {
-            command.env(SELECTOR, format!("{name}:*"));
-        }
+        let theirs = setting(SELECTOR).unwrap_or_default();
+        command.env(SELECTOR, narrow(&theirs.to_string_lossy(), name));
     }
     Ok(())
+}
+
+/// A selector for one back end, which keeps what the user's own says of that one's devices.
+fn narrow(selector: &str, backend: &str) -> String {
+    let terms = || selector.split(';').map(str::trim);
+    let ours = terms().filter_map(|term| term.split_once(':'));
+    let ours = ours.filter(|(name, _)| *name == "*" || name.eq_ignore_ascii_case(backend));
+    let mut kept: Vec<_> = ours.map(|(_, devices)| format!("{backend}:{devices}")).collect();
+    if kept.is_empty() {
+        kept.push(format!("{backend}:*"));
+    }
+    kept.extend(terms().filter(|term| term.starts_with('!')).map(Into::into));
+    kept.join(";")
 }
 
 fn setting(name: &str) -> Option<OsString> {

@@ -98,8 +98,22 @@ fn run_puts_our_adapters_before_the_users_own() {
     assert!(forced.starts_with(&format!("{ours}/{},", common::CUDA)), "{forced}");
     assert!(forced.ends_with(",/opt/theirs.so") && !forced.contains(common::HOST), "{forced}");
 
-    assert_eq!(shown(&["--backend", "cuda"], "ONEAPI_DEVICE_SELECTOR", "cuda:1"), "cuda:1");
-    assert_eq!(shown(&["--backend", "host"], "ONEAPI_DEVICE_SELECTOR", "cuda:1"), "native_cpu:*");
+    for (backend, theirs, expected) in [
+        ("cuda", "", "cuda:*"),
+        ("cuda", "cuda:1;opencl:*", "cuda:1"),
+        ("cuda", "*:1", "cuda:1"),
+        ("cuda", "!cuda:0", "cuda:*;!cuda:0"),
+        ("host", "cuda:1", "native_cpu:*"),
+    ] {
+        assert_eq!(shown(&["--backend", backend], "ONEAPI_DEVICE_SELECTOR", theirs), expected);
+    }
+}
+
+#[test]
+fn run_leaves_all_after_the_program_to_the_program() {
+    let (out, _) =
+        ends_with(0, urtick(1).args(["run", "printf", "%s %s %s", "--help", "--backend", "host"]));
+    assert_eq!(out, "--help --backend host");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! End to end: SYCL programs through the real libsycl and loader, with our adapters loaded together.
+//! End to end: SYCL programs through the real libsycl and loader, with both adapters loaded.
 //!
 //! `cargo xtask e2e` installs oneAPI, compiles the examples and runs this. Otherwise it is skipped.
 //! CUDA is the stand-in, which runs no GPU code, so these tests check no kernel's results.

@@ -113,12 +113,11 @@ pub fn adapter() -> ur_adapter_handle_t {
 pub fn last_error() -> String {
     let mut message = std::ptr::null();
     call!(urAdapterGetLastError(adapter(), &mut message, &mut 0));
+    if message.is_null() {
+        return String::new();
+    }
     // SAFETY: it is a C string, until the next call.
-    (!message.is_null())
-        .then(|| unsafe { CStr::from_ptr(message) })
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into()
+    unsafe { CStr::from_ptr(message) }.to_string_lossy().into()
 }
 
 #[track_caller]

@@ -16,7 +16,7 @@ use crate::expectations::Expectation;
 use crate::worker::{LIBRARY_VARIABLE, Verdict};
 
 /// A case that takes longer has hung.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// An adapter to test. The program that runs its trials calls
 /// [`serve_if_worker`](crate::serve_if_worker) first thing.

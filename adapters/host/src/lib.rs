@@ -7,7 +7,7 @@ mod device;
 pub mod image;
 mod stream;
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -59,7 +59,7 @@ unsafe impl Driver for HostDriver {
     }
 
     fn create_stream(&self, kind: StreamKind) -> Result<Stream> {
-        let stream = Stream::new(kind != StreamKind::Profiling)?;
+        let stream = Stream::new(kind == StreamKind::Profiling);
         let mut workers = self.workers.lock();
         workers.retain(|worker| worker.strong_count() > 0);
         workers.push(Arc::downgrade(stream.worker()));
@@ -106,17 +106,21 @@ unsafe impl Driver for HostDriver {
         Ok(device::free_memory())
     }
 
+    /// The memory is zeroed, so that reading it is never undefined. What `calloc` gave is kept in
+    /// the word before it.
     fn allocate(&self, _: MemoryKind, bytes: usize) -> Result<Address> {
-        let mut memory = std::ptr::null_mut();
-        // SAFETY: `memory` is a valid place to write to, and the alignment is a power of two.
-        let code = unsafe { libc::posix_memalign(&mut memory, ALLOCATION_ALIGNMENT, bytes) };
-        ensure!(code == 0, OutOfHostMemory, "the host has no room for {bytes} bytes");
-        Ok(Address::of(memory))
+        // SAFETY: `calloc` takes any size.
+        let block = unsafe { libc::calloc(1, bytes.saturating_add(ALLOCATION_ALIGNMENT)) };
+        ensure!(!block.is_null(), OutOfHostMemory, "the host has no room for {bytes} bytes");
+        let address = Address((Address::of(block).0 + 1).next_multiple_of(ALLOCATION_ALIGNMENT));
+        // SAFETY: the block is aligned to a word at least, so there is one before `address`.
+        unsafe { address.as_ptr::<*mut c_void>().sub(1).write(block) };
+        Ok(address)
     }
 
     unsafe fn free(&self, _: MemoryKind, address: Address) -> Result<()> {
-        // SAFETY: it came from `posix_memalign`, and nothing uses it.
-        unsafe { libc::free(address.as_ptr()) };
+        // SAFETY: it came from `allocate`, and nothing uses it.
+        unsafe { libc::free(address.as_ptr::<*mut c_void>().sub(1).read()) };
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use urtick_driver::{HostTime, Result, error, spawn_without_signals};
@@ -19,8 +20,15 @@ impl Marker {
     }
 }
 
+/// A worker thread ends after this long without work, and the next work starts another.
+const LINGER: Duration = Duration::from_secs(2);
+
 /// A queue of work for one thread. Work that is pending when it is dropped still runs.
-pub struct Stream(Arc<Worker>);
+pub struct Stream {
+    worker: Arc<Worker>,
+    /// Whether a marker is reached at once while there is no thread, rather than starting one.
+    prompt: bool,
+}
 
 #[derive(Default)]
 pub(crate) struct Worker {
@@ -31,63 +39,53 @@ pub(crate) struct Worker {
 
 #[derive(Default)]
 struct State {
-    pending: VecDeque<Box<dyn FnOnce() + Send>>,
+    pending: VecDeque<Work>,
     pushed: u64,
     done: u64,
     has_thread: bool,
-    closed: bool,
+}
+
+enum Work {
+    Run(Box<dyn FnOnce() + Send>),
+    Reach(Recording),
 }
 
 impl Stream {
-    /// A stream that does not `start` its thread now does so with its first work. Until then its
-    /// markers are reached at once.
-    pub(crate) fn new(start: bool) -> Result<Self> {
-        let stream = Self(Arc::default());
-        if start {
-            stream.start(&mut stream.0.state.lock())?;
-        }
-        Ok(stream)
+    pub(crate) fn new(prompt: bool) -> Self {
+        Self { worker: Arc::default(), prompt }
     }
 
     pub(crate) fn worker(&self) -> &Arc<Worker> {
-        &self.0
+        &self.worker
     }
 
     pub(crate) fn record(&self, marker: &Marker) -> Result<()> {
         let recording = Recording::default();
-        *marker.0.lock() = Some(Arc::clone(&recording));
-        let reach = move || _ = recording.set(HostTime::now());
-        if self.0.state.lock().has_thread {
-            return self.push(reach);
+        if self.prompt && !self.worker.state.lock().has_thread {
+            recording.get_or_init(HostTime::now);
+        } else {
+            self.add(Work::Reach(Arc::clone(&recording)))?;
         }
-        reach();
+        *marker.0.lock() = Some(recording);
         Ok(())
     }
 
     pub(crate) fn push(&self, work: impl FnOnce() + Send + 'static) -> Result<()> {
-        let mut state = self.0.state.lock();
-        self.start(&mut state)?;
-        state.pending.push_back(Box::new(work));
-        state.pushed += 1;
-        self.0.work_came.notify_one();
-        Ok(())
+        self.add(Work::Run(Box::new(work)))
     }
 
-    fn start(&self, state: &mut State) -> Result<()> {
+    fn add(&self, work: Work) -> Result<()> {
+        let mut state = self.worker.state.lock();
         if !state.has_thread {
-            let worker = Arc::clone(&self.0);
+            let worker = Arc::clone(&self.worker);
             spawn_without_signals("urtick-host", move || worker.run())
                 .map_err(|cause| error!(OutOfResources, "cannot start a worker thread: {cause}"))?;
             state.has_thread = true;
         }
+        state.pending.push_back(work);
+        state.pushed += 1;
+        self.worker.work_came.notify_one();
         Ok(())
-    }
-}
-
-impl Drop for Stream {
-    fn drop(&mut self) {
-        self.0.state.lock().closed = true;
-        self.0.work_came.notify_one();
     }
 }
 
@@ -107,10 +105,13 @@ impl Worker {
     fn run(&self) {
         let mut state = self.state.lock();
         loop {
-            self.work_came
-                .wait_while(&mut state, |state| state.pending.is_empty() && !state.closed);
-            let Some(work) = state.pending.pop_front() else { return };
-            MutexGuard::unlocked(&mut state, work);
+            self.work_came.wait_while_for(&mut state, |state| state.pending.is_empty(), LINGER);
+            match state.pending.pop_front() {
+                Some(Work::Run(work)) => MutexGuard::unlocked(&mut state, work),
+                // Under the lock, so that whoever sees the marker reached finds it counted.
+                Some(Work::Reach(recording)) => _ = recording.get_or_init(HostTime::now),
+                None => return state.has_thread = false,
+            }
             state.done += 1;
             self.work_done.notify_all();
         }

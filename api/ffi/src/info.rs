@@ -31,6 +31,15 @@ impl Info {
         self.list(&[value])
     }
 
+    /// For a value that opens the device. SYCL asks for the size alone to learn of an aspect.
+    pub fn value_with<T: Copy + Default>(
+        self,
+        value: impl FnOnce() -> urtick_runtime::Result<T>,
+    ) -> Result {
+        let value = if self.value.is_null() { T::default() } else { value()? };
+        self.value(value)
+    }
+
     /// A `ur_bool_t`.
     pub fn flag(self, flag: bool) -> Result {
         self.value(ur_bool_t::from(flag))

@@ -100,29 +100,43 @@ take!([T,] Option<Address> = |pointer: *mut T| address(pointer.constant()).ok())
 take!([T,] Address = |pointer: *const T| address(pointer)?);
 take!([T,] Address = |pointer: *mut T| address(pointer.constant())?);
 
-// SAFETY: the pointer is null or valid.
-take!(['a, T,] Option<&'a T> = |pointer: *const T| unsafe { pointer.0.as_ref() });
-// SAFETY: the pointer is valid, as it is not null.
-take!(['a, T,] &'a T = |pointer: *const T| unsafe { &*address(pointer)?.as_ptr() });
-// SAFETY: the pointer is a C string, as it is not null.
-take!(['a,] &'a CStr = |text: *const c_char| unsafe { CStr::from_ptr(address(text)?.as_ptr()) });
+take!(['a, T,] Option<&'a T> = |pointer: *const T| {
+    // SAFETY: the pointer is null or valid.
+    unsafe { pointer.0.as_ref() }
+});
+take!(['a, T,] &'a T = |pointer: *const T| {
+    // SAFETY: the pointer is valid, as it is not null.
+    unsafe { &*address(pointer)?.as_ptr() }
+});
+take!(['a,] &'a CStr = |text: *const c_char| {
+    // SAFETY: the pointer is a C string, as it is not null.
+    unsafe { CStr::from_ptr(address(text)?.as_ptr()) }
+});
 take!(['a,] Option<&'a CStr> = |text: *const c_char| {
     // SAFETY: likewise.
     (!text.0.is_null()).then(|| unsafe { CStr::from_ptr(text.0) })
 });
-// SAFETY: the pointer is null, or has this many elements.
-take!(['a, T,] &'a [T] = |count: u32, first: *const T| unsafe { slice(count.0 as usize, first)? });
-// SAFETY: likewise.
-take!(['a, T,] &'a [T] = |count: u32, first: *mut T| unsafe { slice(count.0 as usize, first.constant())? });
+take!(['a, T,] &'a [T] = |count: u32, first: *const T| {
+    // SAFETY: the pointer is null, or has this many elements.
+    unsafe { slice(count.0 as usize, first)? }
+});
+take!(['a, T,] &'a [T] = |count: u32, first: *mut T| {
+    // SAFETY: likewise.
+    unsafe { slice(count.0 as usize, first.constant())? }
+});
 
-// SAFETY: the handle is null or live.
-take!(['a, O: Object,] Lent<'a, O> = |handle: *mut O::Raw| unsafe { Lent::new(handle)? });
+take!(['a, O: Object,] Lent<'a, O> = |handle: *mut O::Raw| {
+    // SAFETY: the handle is null or live.
+    unsafe { Lent::new(handle)? }
+});
 take!(['a, O: Object,] Option<Lent<'a, O>> = |handle: *mut O::Raw| {
     // SAFETY: likewise.
     (!handle.0.is_null()).then(|| unsafe { Lent::new(handle) }).transpose()?
 });
-// SAFETY: likewise, and only a release asks for this.
-take!([O: Object,] Released<O> = |handle: *mut O::Raw| Released(unsafe { Lent::<O>::new(handle)?.into_owned() }));
+take!([O: Object,] Released<O> = |handle: *mut O::Raw| {
+    // SAFETY: likewise, and only a release asks for this.
+    Released(unsafe { Lent::<O>::new(handle)?.into_owned() })
+});
 
 /// An array of handles.
 pub(crate) struct Handles<'a, O>(pub Vec<Lent<'a, O>>);

@@ -28,8 +28,8 @@ impl<D: Driver> Saxpy<D> {
         after: &[&Event<D>],
     ) -> Result<Event<D>> {
         let size = y.size();
-        let [from, to] = [x.resolve(queue, Access::Read)?, y.resolve(queue, Access::Read)?];
-        let whole = x.size() == size && (size | from.0 | to.0).is_multiple_of(size_of::<f32>());
+        let whole =
+            x.size() == size && size.is_multiple_of(4) && x.is_aligned(4) && y.is_aligned(4);
         ensure!(whole, InvalidSize, "saxpy needs two spans of as many aligned f32");
         let a = a.to_ne_bytes();
         let arguments = [

@@ -118,6 +118,19 @@ impl<'a, D: Driver> Command<'a, D> {
         Self(Kind::Tag)
     }
 
+    pub(crate) fn uses_buffers(&self) -> bool {
+        match &self.0 {
+            Kind::Launch(_, _, arguments) => arguments
+                .iter()
+                .any(|it| matches!(it, Argument::Memory(span, _) if span.is_buffer())),
+            Kind::Copy { to, from } | Kind::CopyBox { to: (to, _), from: (from, _), .. } => {
+                to.is_buffer() || from.is_buffer()
+            }
+            Kind::Fill(to, _) => to.is_buffer(),
+            Kind::Prefetch(_) | Kind::Order(_) | Kind::Tag => false,
+        }
+    }
+
     /// Checks the command and finds its addresses. This is done outside the queue's lock.
     pub(crate) fn prepare(self, queue: &Queue<D>) -> Result<Ready<'a, D>> {
         let is_tag = matches!(self.0, Kind::Tag);

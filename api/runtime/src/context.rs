@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use parking_lot::{Mutex, MutexGuard};
 use urtick_driver::{Driver, Result, ensure, error};
 
 use crate::Device;
@@ -14,6 +15,7 @@ pub struct Context<D: Driver> {
     devices: Vec<Arc<Device<D>>>,
     /// Which of them have had a queue.
     used: Vec<AtomicBool>,
+    migration: Mutex<()>,
 }
 
 impl<D: Driver> Context<D> {
@@ -21,7 +23,7 @@ impl<D: Driver> Context<D> {
     pub fn new(devices: &[Arc<Device<D>>]) -> Result<Arc<Self>> {
         ensure!(!devices.is_empty(), InvalidValue, "a context needs at least one device");
         let used = devices.iter().map(|_| AtomicBool::new(false)).collect();
-        Ok(Arc::new(Self { devices: devices.to_vec(), used }))
+        Ok(Arc::new(Self { devices: devices.to_vec(), used, migration: Mutex::new(()) }))
     }
 
     /// Its devices.
@@ -47,6 +49,15 @@ impl<D: Driver> Context<D> {
     pub(crate) fn begin_using(&self, device: &Device<D>) -> Result<()> {
         self.used[self.index_of(device)?].store(true, SeqCst);
         device.open().map(drop)
+    }
+
+    /// Keeps buffers where they are from when a command finds them until it is on its stream,
+    /// where a migration will wait for it. With one device they never move.
+    pub(crate) fn pin_buffers(
+        &self,
+        uses_any: impl FnOnce() -> bool,
+    ) -> Option<MutexGuard<'_, ()>> {
+        (self.devices.len() > 1 && uses_any()).then(|| self.migration.lock())
     }
 
     /// Waits for all work that could use the context's memory or programs. A device that fails

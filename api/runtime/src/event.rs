@@ -114,7 +114,7 @@ impl<D: Driver> Event<D> {
             timeline.wait(*number)?;
             timeline.settle(*number)?;
         } else {
-            timeline.wait_for_start(*number)?;
+            timeline.read_start(*number, true)?;
         }
         let lost = || error!(DeviceLost, "the device failed before the command's time was read");
         self.record.stamp(stamp).ok_or_else(lost)

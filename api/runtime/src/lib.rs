@@ -13,8 +13,9 @@
 //! Objects may be dropped in any order, with work in flight: dropping memory, a program or a queue
 //! waits for the work that could use it. Two things are `unsafe`, because nothing here can check
 //! them: launching a kernel of your own ([`Command::launch`]) and naming memory by its address
-//! ([`Span::raw`]). Device memory is never lent out as a reference, so commands that race on it
-//! give unspecified bytes and nothing worse.
+//! ([`Span::raw`]). Device memory is never lent out as a reference, but nothing stops two
+//! commands that are not ordered from racing on it, as on any device. Its bytes are then
+//! unspecified.
 //!
 //! # Time
 //!

@@ -162,6 +162,16 @@ impl<'a, D: Driver> Span<'a, D> {
         address.map_or(Ok(()), |address| device.open()?.advise(address, self.size, advice, set))
     }
 
+    pub(crate) fn is_buffer(&self) -> bool {
+        matches!(self.place, Place::Buffer(_))
+    }
+
+    /// Whether it begins at a multiple of `alignment`, which is at most that of an allocation.
+    pub(crate) fn is_aligned(&self, alignment: usize) -> bool {
+        let base = if let Place::Raw(address) = self.place { address.0 } else { 0 };
+        (base + self.offset).is_multiple_of(alignment)
+    }
+
     /// The address, if this is shared memory whose placement the device lets a program steer.
     pub(crate) fn movable(self, device: &Device<D>) -> Option<Address> {
         let Place::Allocation(allocation) = self.place else { return None };

@@ -8,12 +8,15 @@ use urtick_driver::{Driver, MarkerKind, Result, StreamKind};
 /// A marker, shared so that it can be waited on without a lock, and can serve as a base event.
 pub(crate) type Marker<D> = Arc<<D as Driver>::Marker>;
 
+/// Markers on their way back to the pool.
+pub(crate) type Reached<D> = Vec<(MarkerKind, Marker<D>)>;
+
 /// The most spare markers of one kind. CUDA queues about a thousand launches on a stream before it
 /// blocks, so this covers a few streams that are as far behind as they can be.
 const MAX_SPARE_MARKERS: usize = 4096;
 
 pub(crate) struct Pool<D: Driver> {
-    markers: [Mutex<Vec<Marker<D>>>; 3],
+    markers: Mutex<[Vec<Marker<D>>; 3]>,
     /// Streams are destroyed last, and only with the device: a HIP marker keeps a raw pointer to
     /// the stream that it was last recorded on.
     streams: Mutex<Vec<(StreamKind, D::Stream)>>,
@@ -25,19 +28,43 @@ impl<D: Driver> Pool<D> {
     }
 
     pub fn take_marker(&self, driver: &D, kind: MarkerKind) -> Result<Marker<D>> {
-        let spare = self.markers[kind as usize].lock().pop();
+        let spare = self.markers.lock()[kind as usize].pop();
         spare.map_or_else(|| driver.create_marker(kind).map(Arc::new), Ok)
     }
 
-    /// Takes back a marker that the device has reached. One that is still shared, or that there is
-    /// no room for, is destroyed by its last owner.
-    pub fn return_marker(&self, kind: MarkerKind, mut marker: Marker<D>) {
-        if Arc::get_mut(&mut marker).is_some() {
-            let mut spare = self.markers[kind as usize].lock();
-            if spare.len() < MAX_SPARE_MARKERS {
-                spare.push(marker);
+    /// A command's start and end markers, as far as it needs them, for one taking of the lock.
+    pub fn take_markers(
+        &self,
+        driver: &D,
+        kinds: [Option<MarkerKind>; 2],
+    ) -> Result<[Option<Marker<D>>; 2]> {
+        let mut markers = [None, None];
+        if kinds != [None; 2] {
+            let mut spare = self.markers.lock();
+            markers = kinds.map(|kind| spare[kind? as usize].pop());
+        }
+        for (marker, kind) in markers.iter_mut().zip(kinds) {
+            if let (None, Some(kind)) = (&marker, kind) {
+                *marker = Some(self.take_marker(driver, kind)?);
             }
         }
+        Ok(markers)
+    }
+
+    /// Takes back markers that the device has reached. One that is still shared, or that there is
+    /// no room for, is destroyed by its last owner.
+    pub fn return_markers(&self, markers: &mut Reached<D>) {
+        if markers.is_empty() {
+            return;
+        }
+        let mut spare = self.markers.lock();
+        let mut surplus = Vec::new();
+        for (kind, marker) in markers.drain(..).filter(|(_, it)| Arc::strong_count(it) == 1) {
+            let spare = &mut spare[kind as usize];
+            if spare.len() < MAX_SPARE_MARKERS { spare.push(marker) } else { surplus.push(marker) }
+        }
+        // The surplus is destroyed after this.
+        drop(spare);
     }
 
     pub fn take_stream(&self, driver: &D, kind: StreamKind) -> Result<D::Stream> {

@@ -92,14 +92,16 @@ impl<'a> Shaper<'a> {
     /// limit. Then grows them, the fastest first and in whole sub-groups where the range allows.
     fn choose(&self, global: [usize; 3]) -> Result<[usize; 3]> {
         let divides = |axis: usize| move |size: &usize| global[axis].is_multiple_of(*size);
+        // Each step costs divisions, on the path of every launch.
+        let used = || (0..3).filter(|&axis| global[axis] > 1);
         let mut group = [1; 3];
-        for axis in 0..3 {
+        for axis in used().filter(|&axis| global[axis] > self.device.max_groups[axis]) {
             let least = global[axis].div_ceil(self.device.max_groups[axis]);
             group[axis] = (least..=self.max_shape[axis]).find(divides(axis)).ok_or_else(|| {
                 error!(InvalidValue, "no work-group size brings the range {global:?} within the device's limit of {:?} groups", self.device.max_groups)
             })?;
         }
-        for axis in 0..3 {
+        for axis in used() {
             let others = group.iter().product::<usize>() / group[axis];
             let most = (PREFERRED_GROUP_SIZE.min(self.max_size) / others)
                 .min(self.max_shape[axis])

@@ -5,7 +5,8 @@
 //! constants, a `Dispatch` table, and a macro that lists every entry point by table:
 //!
 //! ```text
-//! tables_2025_3!(callback)  =>  callback! { urGetAdapterProcAddrTable { urAdapterGet(name: Type, ...); ... } ... }
+//! tables_2025_3!(callback)
+//! callback! { urGetAdapterProcAddrTable { urAdapterGet(name: Type, ...); ... } ... }
 //! ```
 
 pub mod v2025_3;

@@ -6,6 +6,7 @@ use super::prelude::*;
 
 cases![
     a_queue_describes_itself,
+    a_queue_is_empty_once_its_last_event_is_done,
     an_event_describes_itself,
     every_kind_of_queue_runs_commands,
     in_order_commands_run_in_order,
@@ -40,6 +41,14 @@ fn a_queue_describes_itself(rig: &Rig) {
     gate.open();
     queue.finish();
     assert_eq!(info!(u8, urQueueGetInfo(queue.0, UR_QUEUE_INFO_EMPTY)), 1);
+}
+
+fn a_queue_is_empty_once_its_last_event_is_done(rig: &Rig) {
+    let (queue, memory) = (rig.queue(IN_ORDER), rig.usm(UR_USM_TYPE_DEVICE, 4));
+    for _ in 0..20_000 {
+        queue.fill(memory, &[0], 4, &[]).wait();
+        assert_eq!(info!(u8, urQueueGetInfo(queue.0, UR_QUEUE_INFO_EMPTY)), 1);
+    }
 }
 
 fn an_event_describes_itself(rig: &Rig) {

@@ -36,7 +36,8 @@ macro_rules! export {
 urtick_cuda::cuda_functions!(export);
 
 /// How often a function was called, or one of these happened: `timed event`, `blocking stream`,
-/// `urgent stream`, `null stream`. Or how many there now are of `contexts`, `objects` or `allocations`.
+/// `urgent stream`, `null stream`. Or how many there now are of `contexts`, `objects` or
+/// `allocations`.
 ///
 /// # Safety
 /// `what` is a C string.

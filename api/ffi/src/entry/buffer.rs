@@ -63,9 +63,10 @@ impl<D: Driver> Api<D> {
             "pHost must be given with a host-pointer flag, and only then"
         );
         let whole = match host {
-            // SAFETY: with these flags, the application's memory has the buffer's size.
             Some(host) => {
-                rt::Buffer::with_data(&context.inner, unsafe { slice(size, Named(host, "pHost")) }?)
+                // SAFETY: with these flags, the application's memory has the buffer's size.
+                let data = unsafe { slice(size, Named(host, "pHost")) }?;
+                rt::Buffer::with_data(&context.inner, data)
             }
             None => rt::Buffer::new(&context.inner, size),
         };

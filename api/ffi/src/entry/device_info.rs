@@ -100,7 +100,7 @@ impl<D: Driver> Api<D> {
                     UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE | UR_QUEUE_FLAG_PROFILING_ENABLE,
                 ),
             UR_DEVICE_INFO_PROFILING_TIMER_RESOLUTION => {
-                info.value(device.timer_resolution()?.as_nanos() as usize)
+                info.value_with(|| Ok(device.timer_resolution()?.as_nanos() as usize))
             }
 
             // Arithmetic
@@ -128,7 +128,7 @@ impl<D: Driver> Api<D> {
             UR_DEVICE_INFO_GLOBAL_MEM_SIZE | UR_DEVICE_INFO_MAX_MEM_ALLOC_SIZE => {
                 info.value(it.global_memory)
             }
-            UR_DEVICE_INFO_GLOBAL_MEM_FREE => info.value(device.free_memory()?),
+            UR_DEVICE_INFO_GLOBAL_MEM_FREE => info.value_with(|| device.free_memory()),
             UR_DEVICE_INFO_MEM_BASE_ADDR_ALIGN => info.value(rt::ALLOCATION_ALIGNMENT as u32 * 8),
             UR_DEVICE_INFO_GLOBAL_MEM_CACHE_TYPE => {
                 info.value(UR_DEVICE_MEM_CACHE_TYPE_READ_WRITE_CACHE)

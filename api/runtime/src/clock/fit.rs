@@ -21,6 +21,8 @@ const WANDER: f64 = 1e-6;
 const SLACK: f64 = 1000.0;
 pub(crate) const MIN_PERIOD: Duration = Duration::from_millis(2);
 pub(crate) const MAX_PERIOD: Duration = Duration::from_millis(200);
+/// After a sample that leaves more uncertainty than this, in nanoseconds, the next comes sooner.
+const ROUGH: i64 = 50_000;
 /// A new sample moves the map. A move of up to `MAX_SEAM` is spread over `SEAM_WIDTH`, so that it
 /// does not fall between two commands that are microseconds apart. Both in nanoseconds.
 const MAX_SEAM: i64 = 50_000;
@@ -64,26 +66,32 @@ impl Fit {
 
     /// The uncertainty at a host time, or `None` before the first sample.
     pub fn doubt_at(&self, host: i64) -> Option<i64> {
-        let last = self.knots.back().filter(|_| !self.samples.is_empty())?;
+        let last = self.knots.back().filter(|_| self.is_sampled())?;
         Some(self.estimate(host - last.offset)?.doubt)
     }
 
     /// How long after a sample the next is due.
     pub fn period(&self) -> Duration {
-        Duration::from_nanos((SLACK / self.drift_doubt) as u64).clamp(MIN_PERIOD, MAX_PERIOD)
+        let is_rough = self.knots.back().is_some_and(|knot| knot.doubt > ROUGH);
+        let most = if is_rough { MAX_PERIOD / 10 } else { MAX_PERIOD };
+        Duration::from_nanos((SLACK / self.drift_doubt) as u64).clamp(MIN_PERIOD, most)
     }
 
-    /// The host's time at a device time, which is known to lie within `bounds`.
-    ///
-    /// The bounds matter only while there is no sample. Then the earliest time is taken, since
-    /// commands that are placed too early can all be shifted, and keep their durations.
+    /// Whether the clock has ever been sampled.
+    pub fn is_sampled(&self) -> bool {
+        !self.samples.is_empty()
+    }
+
+    /// The host's time at a device time. With no sample yet, and no earlier guess, it is guessed
+    /// from `bounds` on the offset, which is host time minus device time. The guess is the lowest,
+    /// since commands that are placed too early can all be shifted, and keep their durations.
     pub fn map(&mut self, time: DeviceTime, bounds: (i64, i64)) -> Estimate {
         self.horizon = self.horizon.max(Some(time.0));
         self.estimate(time.0).unwrap_or_else(|| {
-            let (host, doubt) = (bounds.0, (bounds.1 - bounds.0).max(0));
+            let (offset, doubt) = (bounds.0.min(bounds.1), bounds.1.abs_diff(bounds.0) as i64);
             self.drift_doubt = MAX_DRIFT;
-            self.knots.push_back(Knot { at: time.0, offset: host - time.0, doubt });
-            Estimate { host, doubt }
+            self.knots.push_back(Knot { at: time.0, offset, doubt });
+            Estimate { host: time.0 + offset, doubt }
         })
     }
 
@@ -111,6 +119,16 @@ impl Fit {
         }
         push_bounded(&mut self.samples, new, MAX_SAMPLES);
         let knot = Knot { at: new.at, offset: low.midpoint(high), doubt: (high - low + 1) / 2 };
+        // Where the new knot tells more of an earlier time than that time's own sample did, the
+        // map would otherwise run from a poor knot to a good one, and stretch durations on the way.
+        for old in self.knots.iter_mut().rev() {
+            let span = (knot.at - old.at) as f64;
+            let doubt = knot.doubt + (self.drift_doubt * span) as i64;
+            if 2 * doubt > old.doubt {
+                break;
+            }
+            (old.offset, old.doubt) = (knot.offset - (self.drift * span) as i64, doubt);
+        }
         push_bounded(&mut self.knots, knot, MAX_KNOTS);
 
         self.seam = (0, 0);
@@ -220,6 +238,14 @@ mod tests {
         sample(&mut fit, 200 * MS, 200 * MS);
         sample(&mut fit, 400 * MS, 60_400 * MS);
         assert_eq!(host(&mut fit, 500 * MS), 60_500 * MS);
+    }
+
+    #[test]
+    fn a_narrow_sample_mends_a_wide_one_before_it() {
+        let mut fit = Fit::default();
+        fit.add(DeviceTime(0), -1_490_000, 10_000);
+        sample(&mut fit, 2 * MS, 2 * MS);
+        assert!((host(&mut fit, MS + 10_000) - host(&mut fit, MS) - 10_000).abs() < 10);
     }
 
     #[test]

@@ -21,6 +21,9 @@ pub(crate) use fit::{MAX_PERIOD, MIN_PERIOD};
 pub(crate) use place::{Bounds, Floor, Placed, place};
 pub(crate) use sampler::ProfilingStream;
 
+/// The most that a marker is taken to need to reach an idle device, in nanoseconds.
+pub(crate) const MAX_MARKER_LATENCY: i64 = 5000;
+
 /// Nanoseconds on a device's clock, from the first marker that was read.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct DeviceTime(pub i64);
@@ -63,6 +66,8 @@ pub(crate) struct Clock {
     state: Mutex<State>,
     /// The host time at which the next sample is due.
     due: AtomicU64,
+    /// How long a marker takes to reach an idle device, in nanoseconds. Zero until it is known.
+    marker_latency: AtomicU64,
     /// Held while a sample is taken, so that a reader who needs it waits for it.
     sampling: Mutex<()>,
 }
@@ -78,16 +83,26 @@ impl Clock {
         HostTime(self.due.load(Acquire))
     }
 
+    pub fn marker_latency(&self) -> Duration {
+        Duration::from_nanos(self.marker_latency.load(Acquire))
+    }
+
+    pub fn is_sampled(&self) -> bool {
+        self.state.lock().fit.is_sampled()
+    }
+
     pub fn stats(&self) -> ClockStats {
         let state = self.state.lock();
         ClockStats { drift_ppm: state.fit.drift() * 1e6, ..state.stats }
     }
 
-    /// The host's times at some device times of one command, all by the same fit.
+    /// The host's times at the device times of one command, earliest first, all by the same fit.
     pub fn map<const N: usize>(&self, times: [DeviceTime; N], bounds: Bounds) -> [Estimate; N] {
         let State { fit, stats } = &mut *self.state.lock();
+        let (first, last) = (times[0].0, times[N - 1].0);
+        let lowest = (bounds.submit.max(bounds.floor.host) - first).max(bounds.pending - last);
         times.map(|time| {
-            let estimate = fit.map(time, (bounds.submit.max(bounds.floor.host), bounds.ceiling));
+            let estimate = fit.map(time, (lowest, bounds.ceiling - last));
             stats.uncertainty = stats.uncertainty.max(Duration::from_nanos(estimate.doubt as u64));
             estimate
         })

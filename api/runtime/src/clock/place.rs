@@ -17,13 +17,16 @@ pub(crate) struct Floor {
 }
 
 /// What is known for certain, in nanoseconds of host time.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Bounds {
     pub submit: i64,
     /// The latest end among the commands that it waited for.
     pub floor: Floor,
-    /// When the host saw it finished.
+    /// When the host last saw it unfinished, if ever, and when it first saw it finished.
+    pub pending: i64,
     pub ceiling: i64,
+    /// Its start, if that was read while it ran.
+    pub fixed_start: Option<i64>,
 }
 
 pub(crate) struct Placed {
@@ -36,7 +39,7 @@ pub(crate) struct Placed {
 }
 
 pub(crate) fn place(start: Estimate, end: Estimate, bounds: Bounds) -> Placed {
-    let Bounds { submit, floor, ceiling } = bounds;
+    let Bounds { submit, floor, ceiling, fixed_start, .. } = bounds;
     let doubt = start.doubt.max(end.doubt);
     let earliest = submit.max(floor.host);
     let early = (earliest - start.host).max(0);
@@ -52,18 +55,18 @@ pub(crate) fn place(start: Estimate, end: Estimate, bounds: Bounds) -> Placed {
     let shifted_end = (end.host.max(start.host) + shift).max(shifted_start);
 
     let late = (shifted_end - ceiling.max(earliest)).max(0);
-    let placed_start = (shifted_start - late).max(earliest);
-    let placed_end = shifted_end - late;
-    let correction = (placed_start - start.host).abs().max((placed_end - end.host).abs());
+    let free = ((shifted_start - late).max(earliest), shifted_end - late);
+    let moved = |(from, to): (i64, i64)| (from - start.host).abs().max((to - end.host).abs());
+
+    // A start that was read stays, though the clock may know better by now. The end goes with it.
+    let placed_start = fixed_start.unwrap_or(free.0);
+    let placed_end = (placed_start + (free.1 - free.0)).min(ceiling).max(placed_start);
+    let shift = (placed_end - end.host).max(0);
     Placed {
         start: placed_start,
-        end: Floor {
-            host: placed_end,
-            doubt: doubt.max(own_shift).max(shift.min(floor.doubt)),
-            shift: (placed_end - end.host).max(0),
-        },
-        correction,
-        explained: correction <= allowance + doubt,
+        end: Floor { host: placed_end, doubt: doubt.max(shift), shift },
+        correction: moved((placed_start, placed_end)),
+        explained: moved(free) <= allowance + doubt,
     }
 }
 
@@ -77,7 +80,8 @@ mod tests {
 
     fn placed(start: i64, end: i64, submit: i64, floor: i64, ceiling: i64) -> (i64, i64, bool) {
         let floor = Floor { host: floor, doubt: 30, shift: 0 };
-        let placed = place(at(start), at(end), Bounds { submit, floor, ceiling });
+        let placed =
+            place(at(start), at(end), Bounds { submit, floor, ceiling, ..Bounds::default() });
         (placed.start, placed.end.host, placed.explained)
     }
 
@@ -104,7 +108,7 @@ mod tests {
     fn overlaps_along_a_chain_do_not_pile_up() {
         let mut floor = Floor::default();
         for start in (1..1000).map(|link| link * 100) {
-            let bounds = Bounds { submit: 0, floor, ceiling: i64::MAX };
+            let bounds = Bounds { floor, ceiling: i64::MAX, ..Bounds::default() };
             let placed = place(at(start), at(start + 127), bounds);
             assert!(placed.explained && placed.correction <= 2 * 27, "{}", placed.correction);
             floor = placed.end;

@@ -7,7 +7,7 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use urtick_driver::{Driver, MarkerKind, Result, StreamKind};
 
-use super::{MIN_PERIOD, nanos};
+use super::{MAX_MARKER_LATENCY, MIN_PERIOD, nanos};
 use crate::Device;
 use crate::pool::Marker;
 
@@ -58,7 +58,17 @@ impl<D: Driver> ProfilingStream<D> {
 
     /// Samples the device's clock, if that is due and this queue has ever profiled. It waits for
     /// the device for a bounded time, so the submitting path never calls it.
-    pub fn sample_if_due(&self) -> Result<()> {
+    ///
+    /// A sample that fails is one fewer. If the device has failed, the reading will say so.
+    pub fn sample_if_due(&self) {
+        if self.try_sample().is_err() {
+            let clock = &self.device.clock;
+            clock.state.lock().stats.discarded_samples += 1;
+            clock.due.store((self.device.now() + MIN_PERIOD).0, Release);
+        }
+    }
+
+    fn try_sample(&self) -> Result<()> {
         let (device, clock) = (&*self.device, &self.device.clock);
         let is_due = || device.now().0 >= clock.due.load(Acquire);
         let Some(stream) = self.stream.get().filter(|_| is_due()) else { return Ok(()) };
@@ -85,6 +95,7 @@ impl<D: Driver> ProfilingStream<D> {
         if let Some((best, time)) = best.zip(time) {
             state.fit.add(time, best.earliest, best.latest);
             state.stats.samples += 1;
+            clock.marker_latency.store((best.width() / 2).min(MAX_MARKER_LATENCY) as u64, Release);
             clock.due.store((device.now() + state.fit.period()).0, Release);
         } else {
             state.stats.discarded_samples += 1;
@@ -94,7 +105,8 @@ impl<D: Driver> ProfilingStream<D> {
             }
         }
         drop(state);
-        brackets.into_iter().for_each(|it| device.pool.return_marker(MarkerKind::Time, it.marker));
+        let reached = brackets.into_iter().map(|it| (MarkerKind::Time, it.marker));
+        device.pool.return_markers(&mut reached.collect());
         Ok(())
     }
 

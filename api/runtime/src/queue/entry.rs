@@ -8,8 +8,8 @@ use urtick_driver::{Driver, HostTime, MarkerKind, Result};
 
 use super::Timeline;
 use crate::Device;
-use crate::clock::{Bounds, DeviceTime, Estimate, Floor, nanos, place};
-use crate::pool::Marker;
+use crate::clock::{Bounds, DeviceTime, Estimate, Floor, MAX_MARKER_LATENCY, nanos, place};
+use crate::pool::{Marker, Reached};
 
 /// A command's times, in the order in which they become known.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,6 +37,11 @@ impl<D: Driver> Record<D> {
     pub fn new(timeline: Arc<Timeline<D>>, number: u64, wanted: bool) -> Self {
         let wanted = AtomicBool::new(wanted);
         Self { timeline, number, wanted, stamps: Default::default(), floor: Default::default() }
+    }
+
+    /// Makes a record that nobody refers to any more stand for a new command of its timeline.
+    pub fn renew(&mut self, number: u64, wanted: bool) {
+        (self.number, self.wanted, self.stamps) = (number, wanted.into(), Default::default());
     }
 
     pub fn stamp(&self, stamp: Stamp) -> Option<HostTime> {
@@ -75,6 +80,8 @@ pub(crate) struct Markers<D: Driver> {
     pub queued: Option<Marker<D>>,
     /// A timed command that does no work has none: it starts when it ends.
     pub start: Option<Marker<D>>,
+    /// Whether that is the end marker of the command before.
+    pub shares_start: bool,
     pub end: Marker<D>,
     pub end_kind: MarkerKind,
 }
@@ -92,10 +99,20 @@ pub(crate) struct Entry<D: Driver> {
     /// Commands of other timelines that it, or a command before it without an entry, waited for.
     pub waits: Vec<Arc<Record<D>>>,
     pub submit: HostTime,
-    /// When the host saw it finished.
+    /// When the host last saw it unfinished, and when it first saw it finished.
+    pub pending: HostTime,
     pub ceiling: Option<HostTime>,
-    /// The start marker's reading, if that was needed while the command still ran.
-    pub started: Option<(DeviceTime, Estimate)>,
+    /// The start marker's reading, if that was taken while the command still ran.
+    /// With it is its estimate then, unless that was a guess.
+    pub started: Option<(DeviceTime, Option<Estimate>)>,
+}
+
+/// What a settled command leaves to the next on its timeline.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Legacy {
+    pub floor: Floor,
+    /// Its end marker's reading, if that was taken.
+    ended: Option<DeviceTime>,
 }
 
 impl<D: Driver> Entry<D> {
@@ -103,67 +120,93 @@ impl<D: Driver> Entry<D> {
         self.record.wanted.load(Relaxed)
     }
 
-    /// Gives the markers of a finished command back.
-    pub fn release_markers(&mut self, device: &Device<D>) {
-        let Some(Markers { queued, start, end, end_kind }) = self.markers.take() else { return };
+    /// Gives up the markers of a finished command.
+    pub fn release_markers(&mut self, device: &Device<D>, reached: &mut Reached<D>) {
+        let Some(Markers { queued, start, shares_start, end, end_kind }) = self.markers.take()
+        else {
+            return;
+        };
         let queued = queued.filter(|marker| device.driver.marker_done(marker).unwrap_or(false));
-        for marker in queued.into_iter().chain(start) {
-            device.pool.return_marker(MarkerKind::Time, marker);
-        }
-        device.pool.return_marker(end_kind, end);
+        let start_kind = if shares_start { end_kind } else { MarkerKind::Time };
+        reached.extend(queued.map(|marker| (MarkerKind::Time, marker)));
+        reached.extend(start.map(|marker| (start_kind, marker)));
+        reached.push((end_kind, end));
     }
 
-    /// Reads and fixes the start of a command that is running. All before it is settled, the
-    /// timeline's last command with the floor `previous`.
-    pub fn fix_start(&mut self, device: &Device<D>, previous: Floor) -> Result<()> {
-        let Some(markers) = self.markers.as_ref().filter(|_| self.started.is_none()) else {
-            return Ok(());
-        };
-        let bounds = self.bounds(device, previous);
-        let time = device.elapsed_time(markers.first())?;
+    /// Reads the start of a command that is running, while the base events and samples of that
+    /// time are kept. With `publish` it is also fixed. All before the command is settled.
+    pub fn read_start(&mut self, device: &Device<D>, before: Legacy, publish: bool) -> Result<()> {
+        let Some(markers) = &self.markers else { return Ok(()) };
+        let bounds = Bounds { pending: 0, ..self.bounds(device, before.floor) };
+        let time = self.start_time(device, markers, before)?;
         let [start] = device.clock.map([time], bounds);
-        self.publish_start(device, markers, bounds, place(start, start, bounds).start)?;
-        self.started = Some((time, start));
+        let start = self.best_start(markers, start);
+        if publish && self.record.stamp(Stamp::Start).is_none() {
+            self.publish_start(device, markers, bounds, place(start, start, bounds).start)?;
+        }
+        self.started = Some((time, device.clock.is_sampled().then_some(start)));
         Ok(())
     }
 
-    /// Fixes the times of a finished command if they are `wanted`, and returns its floor. All
-    /// before it is settled, as for [`fix_start`](Self::fix_start).
-    pub fn settle(&mut self, device: &Device<D>, previous: Floor, wanted: bool) -> Result<Floor> {
-        let bounds = self.bounds(device, previous);
+    /// Fixes the times of a finished command if they are `wanted`. All before it is settled.
+    pub fn settle(&mut self, device: &Device<D>, before: Legacy, wanted: bool) -> Result<Legacy> {
+        let mut bounds = self.bounds(device, before.floor);
         let fixed_start = self.record.stamp(Stamp::Start).map(nanos);
-        let mut floor = bounds.floor;
+        let mut legacy = Legacy { floor: bounds.floor, ended: None };
+        legacy.floor.host = legacy.floor.host.max(fixed_start.unwrap_or(0));
         if let Some(markers) = self.markers.as_ref().filter(|_| wanted) {
-            let started = match self.started {
-                Some((time, _)) => time,
-                None => device.elapsed_time(markers.first())?,
-            };
+            let started = self.start_time(device, markers, before)?;
             let ended = match &markers.start {
-                Some(start) => device.end_time(start, started, &markers.end)?,
                 None => started,
+                // From the base event, or rounding would add up along a chain of these.
+                Some(_) if markers.shares_start => device.elapsed_time(&markers.end)?,
+                Some(start) => device.end_time(start, started, &markers.end)?,
             };
             let [start, end] = device.clock.map([started, ended], bounds);
-            let start = self.started.map_or(start, |(_, start)| start);
-            let placed = place(start, if markers.start.is_some() { end } else { start }, bounds);
+            let start = self.best_start(markers, start);
+            let end = if markers.start.is_some() { end } else { start };
+            bounds.fixed_start = fixed_start;
+            let placed = place(start, end, bounds);
             if fixed_start.is_none() {
                 self.publish_start(device, markers, bounds, placed.start)?;
             }
+            self.record.set_stamp(Stamp::End, placed.end.host);
             device.clock.count(&placed);
-            floor = placed.end;
+            legacy = Legacy { floor: placed.end, ended: Some(ended) };
         }
-        floor.host = floor.host.max(fixed_start.unwrap_or(0));
-        if wanted {
-            self.record.set_stamp(Stamp::End, floor.host);
+        self.record.set_floor(legacy.floor);
+
+        Ok(legacy)
+    }
+
+    fn start_time(
+        &self,
+        device: &Device<D>,
+        markers: &Markers<D>,
+        before: Legacy,
+    ) -> Result<DeviceTime> {
+        let known =
+            self.started.map(|(time, _)| time).or(before.ended.filter(|_| markers.shares_start));
+        known.map_or_else(|| device.elapsed_time(markers.first()), Ok)
+    }
+
+    /// The surer of the start's estimate now and the one from while the command ran.
+    fn best_start(&self, markers: &Markers<D>, now: Estimate) -> Estimate {
+        let earlier =
+            self.started.and_then(|(_, start)| start).filter(|start| start.doubt < now.doubt);
+        let mut start = earlier.unwrap_or(now);
+        if markers.shares_start && earlier.is_none() {
+            // If the stream ran dry just before this command came, that gap is not its own.
+            start.host += (nanos(self.submit) - start.host).clamp(0, MAX_MARKER_LATENCY);
         }
-        self.record.set_floor(floor);
-        self.release_markers(device);
-        Ok(floor)
+        start
     }
 
     fn bounds(&self, device: &Device<D>, previous: Floor) -> Bounds {
         let ceiling = self.ceiling.unwrap_or_else(|| device.now());
         let floor = self.waits.iter().map(|record| record.floor()).fold(previous, Floor::max);
-        Bounds { submit: nanos(self.submit), floor, ceiling: nanos(ceiling) }
+        let [submit, pending, ceiling] = [self.submit, self.pending, ceiling].map(nanos);
+        Bounds { submit, floor, pending, ceiling, fixed_start: None }
     }
 
     fn publish_start(

@@ -63,13 +63,14 @@ impl<D: Driver> Keeper<D> {
     /// One look at every timeline. Returns the pause before the next, if one is needed.
     pub fn tend(&self) -> Option<Duration> {
         let mut timelines = std::mem::take(&mut self.state.lock().timelines);
-        let mut until_due = Duration::MAX;
+        let (mut until_due, mut is_sampled) = (Duration::MAX, true);
         timelines.retain_mut(|(timeline, seen)| {
             let Some(timeline) = timeline.upgrade() else { return false };
             // A failure is reported to whoever waits for these commands.
             let failed = tend_timeline(&timeline).is_err();
             let before = std::mem::replace(seen, timeline.count());
             until_due = timeline.device.clock.due() - timeline.device.now();
+            is_sampled = timeline.device.clock.is_sampled();
             let is_idle = failed || timeline.settled() == *seen;
             !(is_idle && timeline.untrack(before))
         });
@@ -78,7 +79,9 @@ impl<D: Driver> Keeper<D> {
         state.timelines.append(&mut timelines);
         let overdue = until_due.is_zero();
         let pause = if overdue { state.backoff } else { until_due.min(MAX_PERIOD) };
-        state.backoff = if overdue { (pause * 2).min(MAX_PERIOD) } else { MIN_PERIOD };
+        // Until there is a sample, these looks are all that ties the commands to the host's clock.
+        state.backoff =
+            if overdue && is_sampled { (pause * 2).min(MAX_PERIOD) } else { MIN_PERIOD };
         (!state.timelines.is_empty()).then_some(pause)
     }
 
@@ -105,7 +108,7 @@ impl<D: Driver> Keeper<D> {
 }
 
 fn tend_timeline<D: Driver>(timeline: &Arc<Timeline<D>>) -> Result<()> {
-    timeline.profiling.sample_if_due()?;
+    timeline.profiling.sample_if_due();
 
     // Bisect for the last command that is done. Most often it is the last of all.
     let mut pending = timeline.count();
@@ -122,7 +125,7 @@ fn tend_timeline<D: Driver>(timeline: &Arc<Timeline<D>>) -> Result<()> {
     let backlog = timeline.backlog(long_ago);
     timeline.settle(backlog.stale.max(timeline.finished().saturating_sub(MAX_UNREAD)))?;
     match backlog.running {
-        Some(number) if timeline.poll_start(number)? => timeline.wait_for_start(number),
+        Some(number) if timeline.poll_start(number)? => timeline.read_start(number, false),
         _ => Ok(()),
     }
 }

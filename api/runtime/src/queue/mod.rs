@@ -1,22 +1,24 @@
-//! Queues: stream choice, dependencies, markers and timing, for every kind of command.
+//! Queues, and the one path by which every kind of command is submitted.
 
 mod entry;
 mod keeper;
+mod submit;
 mod timeline;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use once_cell::sync::OnceCell;
-use parking_lot::Mutex;
-use urtick_driver::{Driver, HostTime, MarkerKind, Priority, Result, StreamKind, error};
+use parking_lot::{Mutex, MutexGuard};
+use urtick_driver::{Driver, HostTime, Priority, Result, StreamKind, error};
 
 use crate::clock::ProfilingStream;
-use crate::command::{Ordering, Ready};
-use crate::{Command, Context, Device, Event, QueuedTime};
 
-use entry::Markers;
+use crate::{Command, Context, Device, Event};
+
 pub(crate) use entry::{Record, Stamp};
 pub(crate) use keeper::Keeper;
+use submit::Order;
 pub(crate) use timeline::Timeline;
 
 /// The streams of an out-of-order queue. A process has 8 hardware channels on CUDA and 4 on HIP,
@@ -89,24 +91,6 @@ struct Lane<D: Driver> {
     timeline: Arc<Timeline<D>>,
 }
 
-struct Order<D: Driver> {
-    tails: Box<[Tail<D>]>,
-    /// The lane last given to a command that follows no other.
-    turn: usize,
-}
-
-/// The end of a lane.
-struct Tail<D: Driver> {
-    /// The last command, if it has a marker.
-    last: Option<Arc<Record<D>>>,
-    /// Whether there has been work since the last barrier that waited for everything.
-    unjoined: bool,
-    /// A barrier on another lane, which the next command has to wait for.
-    barrier: Option<Arc<Record<D>>>,
-    /// What the lane has waited for since its last marker: the latest of each timeline.
-    waits: Vec<Arc<Record<D>>>,
-}
-
 impl<D: Driver> Queue<D> {
     /// A queue for one of the context's devices. This opens the device.
     pub fn new(
@@ -122,13 +106,12 @@ impl<D: Driver> Queue<D> {
             stream: OnceCell::new(),
             timeline: Arc::new(Timeline::new(Arc::clone(device), Arc::clone(&profiling))),
         };
-        let tail = |_| Tail { last: None, unjoined: false, barrier: None, waits: Vec::new() };
         Ok(Self {
             context: Arc::clone(context),
             device: Arc::clone(device),
             options,
             lanes: lanes.clone().map(lane).collect(),
-            order: Mutex::new(Order { tails: lanes.map(tail).collect(), turn: 0 }),
+            order: Mutex::new(Order::new(lanes.len())),
             profiling,
         })
     }
@@ -180,13 +163,14 @@ impl<D: Driver> Queue<D> {
         request: Request<'_, D>,
     ) -> Result<Option<Event<D>>> {
         let queued = request.queued.or_else(|| self.queued_time().filter(|_| request.event));
+        let migration = self.context.pin_buffers(|| command.uses_buffers());
         let command = command.prepare(self)?;
         let timed = request.event && (self.options.profiling || command.is_tag);
 
         let mut order = self.order.lock();
         let index = self.choose_lane(&mut order, request.after);
         let issued = self.issue(&mut order, index, &command, &request, timed, queued);
-        drop(order);
+        drop((order, migration));
 
         // After a failure too: part of the command may be using the caller's memory.
         let waited = match &issued {
@@ -210,155 +194,36 @@ impl<D: Driver> Queue<D> {
     /// Whether all commands are done. This does not block.
     pub fn is_idle(&self) -> Result<bool> {
         let done = |stream: &D::Stream| self.device.driver.stream_done(stream);
-        (0..self.lanes.len()).try_fold(true, |idle, index| Ok(idle && self.observe(index, done)?))
+        // A submission that holds the lock for longer is waiting for the device.
+        let patience = Duration::from_millis(10);
+        let is_idle = |index| self.observe(index, |order| order.try_lock_for(patience), done);
+        (0..self.lanes.len()).try_fold(true, |idle, index| Ok(idle && is_idle(index)?))
     }
 
     fn finish_lane(&self, index: usize) -> Result<()> {
         let wait =
             |stream: &D::Stream| self.device.driver.synchronize_stream(stream).map(|()| true);
-        self.observe(index, wait).map(drop)
+        self.observe(index, |order| Some(order.lock()), wait).map(drop)
     }
 
     /// Asks whether a lane's stream is done, and if so notes what has finished with it.
-    fn observe(&self, index: usize, done: impl Fn(&D::Stream) -> Result<bool>) -> Result<bool> {
+    fn observe(
+        &self,
+        index: usize,
+        lock: impl Fn(&Mutex<Order<D>>) -> Option<MutexGuard<'_, Order<D>>>,
+        done: impl Fn(&D::Stream) -> Result<bool>,
+    ) -> Result<bool> {
         let Lane { stream, timeline } = &self.lanes[index];
         let Some(stream) = stream.get() else { return Ok(true) };
         let (count, waits) = {
-            let order = self.order.lock();
-            (timeline.count(), order.tails[index].waits.clone())
+            let Some(order) = lock(&self.order) else { return Ok(false) };
+            (timeline.count(), order.waits(index))
         };
         if !done(stream)? {
             return Ok(false);
         }
         waits.iter().try_for_each(|record| record.timeline.finish(record.number))?;
         timeline.finish(count).map(|()| true)
-    }
-
-    /// A command goes behind one that it waits for, where that saves the wait. Others take turns.
-    fn choose_lane(&self, order: &mut Order<D>, after: &[&Event<D>]) -> usize {
-        if self.lanes.len() == 1 {
-            return 0;
-        }
-        let is_awaited = |last: &Arc<Record<D>>| after.iter().any(|event| event.is(last));
-        let behind = order.tails.iter().position(|tail| tail.last.as_ref().is_some_and(is_awaited));
-        behind.unwrap_or_else(|| {
-            order.turn = (order.turn + 1) % self.lanes.len();
-            order.turn
-        })
-    }
-
-    fn issue(
-        &self,
-        order: &mut Order<D>,
-        index: usize,
-        command: &Ready<'_, D>,
-        request: &Request<'_, D>,
-        timed: bool,
-        queued: Option<HostTime>,
-    ) -> Result<Option<Arc<Record<D>>>> {
-        let (device, stream) = (&*self.device, self.stream(index)?);
-        let mut queued_marker = None;
-        if timed {
-            let profiling = self.profiling.get()?;
-            if device.queued == QueuedTime::Stream && !command.is_tag {
-                queued_marker = Some(device.record(profiling, MarkerKind::Time)?);
-            }
-        }
-
-        let Ordering { joins, fences } = command.ordering;
-        let joins = joins && (request.after.is_empty() || command.is_tag);
-        self.order_after(order, index, request.after, joins)?;
-
-        let tail = &mut order.tails[index];
-        (tail.last, tail.unjoined) = (None, true);
-        // Taken first, so that making a marker is neither billed to the command nor can fail it.
-        let end_kind = if timed { MarkerKind::TimedOrder } else { MarkerKind::Order };
-        let needs_end = request.event || (fences && self.lanes.len() > 1);
-        let take = |needed: bool, kind| {
-            needed.then(|| device.pool.take_marker(&device.driver, kind)).transpose()
-        };
-        let start = take(timed && command.does_work(), MarkerKind::Time)?;
-        let end = take(needs_end, end_kind)?;
-
-        let submit = timed.then(|| device.now());
-        start.iter().try_for_each(|start| device.driver.record(stream, start))?;
-        command.issue(&device.driver, stream)?;
-        let Some(end) = end else { return Ok(None) };
-        device.driver.record(stream, &end)?;
-
-        let queued = queued.filter(|_| !command.is_tag);
-        let stamps = submit.map(|submit| (queued.unwrap_or(submit).min(submit), submit));
-        let markers = Markers { queued: queued_marker, start, end, end_kind };
-        let record = self.append(tail, index, markers, stamps);
-        if fences {
-            for (_, other) in order.tails.iter_mut().enumerate().filter(|(lane, _)| *lane != index)
-            {
-                other.barrier = Some(Arc::clone(&record));
-                other.unjoined &= !joins;
-            }
-        }
-        Ok(Some(record))
-    }
-
-    /// Makes a lane wait for the last barrier, for `after`, and with `joins` for all other lanes.
-    fn order_after(
-        &self,
-        order: &mut Order<D>,
-        index: usize,
-        after: &[&Event<D>],
-        joins: bool,
-    ) -> Result<()> {
-        if let Some(barrier) = order.tails[index].barrier.clone() {
-            self.wait_for(&mut order.tails[index], index, &barrier)?;
-            order.tails[index].barrier = None;
-        }
-        for event in after {
-            self.wait_for(&mut order.tails[index], index, event.record())?;
-        }
-        for other in (0..self.lanes.len()).filter(|&other| joins && other != index) {
-            if order.tails[other].unjoined {
-                let last = self.mark_tail(&mut order.tails[other], other)?;
-                self.wait_for(&mut order.tails[index], index, &last)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn wait_for(&self, tail: &mut Tail<D>, index: usize, record: &Arc<Record<D>>) -> Result<()> {
-        if Arc::ptr_eq(&record.timeline, &self.lanes[index].timeline) {
-            return Ok(());
-        }
-        // One that is finished ended before now, and so before this command is submitted.
-        let Some(marker) = record.timeline.end_marker(record.number)? else { return Ok(()) };
-        let same_timeline = |other: &Arc<Record<D>>| Arc::ptr_eq(&other.timeline, &record.timeline);
-        if !tail.waits.iter().any(|other| same_timeline(other) && other.number >= record.number) {
-            self.device.driver.enqueue_wait(self.stream(index)?, &marker)?;
-            tail.waits.retain(|other| !same_timeline(other) && !other.is_finished());
-            tail.waits.push(Arc::clone(record));
-        }
-        Ok(())
-    }
-
-    /// The last command of a lane, which gets a marker now if it has none.
-    fn mark_tail(&self, tail: &mut Tail<D>, index: usize) -> Result<Arc<Record<D>>> {
-        if let Some(last) = &tail.last {
-            return Ok(Arc::clone(last));
-        }
-        let end_kind = MarkerKind::Order;
-        let end = self.device.record(self.stream(index)?, end_kind)?;
-        Ok(self.append(tail, index, Markers { queued: None, start: None, end, end_kind }, None))
-    }
-
-    fn append(
-        &self,
-        tail: &mut Tail<D>,
-        index: usize,
-        markers: Markers<D>,
-        stamps: Option<(HostTime, HostTime)>,
-    ) -> Arc<Record<D>> {
-        let record =
-            self.lanes[index].timeline.push(markers, std::mem::take(&mut tail.waits), stamps);
-        Arc::clone(tail.last.insert(record))
     }
 
     fn stream(&self, index: usize) -> Result<&D::Stream> {
@@ -382,9 +247,7 @@ impl<D: Driver> Drop for Queue<D> {
         for index in 0..self.lanes.len() {
             let lane = &self.lanes[index];
             let settle = |()| lane.timeline.settle(lane.timeline.finished());
-            if let Err(cause) = self.finish_lane(index).and_then(settle) {
-                lane.timeline.abandon(cause);
-            }
+            lane.timeline.close(self.finish_lane(index).and_then(settle).err());
             if let Some(stream) = self.lanes[index].stream.take() {
                 self.device.pool.return_stream(kind, stream);
             }

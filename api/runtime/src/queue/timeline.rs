@@ -19,10 +19,10 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use urtick_driver::{Driver, Error, HostTime, Result};
 
-use super::entry::{Entry, Markers, Record, Stamp};
+use super::entry::{Entry, Legacy, Markers, Record, Stamp};
 use crate::Device;
-use crate::clock::{Floor, ProfilingStream, nanos};
-use crate::pool::Marker;
+use crate::clock::{ProfilingStream, nanos};
+use crate::pool::{Marker, Reached};
 
 /// Submission gets markers back by asking whether the oldest `RECLAIM_BATCH` commands are done,
 /// once `RECLAIM_LAG` more have followed them. A question costs up to 3 µs on a busy H200.
@@ -43,11 +43,17 @@ pub(crate) struct Timeline<D: Driver> {
 struct State<D: Driver> {
     entries: VecDeque<Entry<D>>,
     /// That of the last settled command.
-    floor: Floor,
+    legacy: Legacy,
+    /// When the last finished command was last seen unfinished.
+    pending: HostTime,
     /// The count of commands at which submission next asks for markers back.
     reclaim_at: u64,
     /// Whether the keeper knows of this timeline.
     tracked: bool,
+    /// Markers to give back before the lock is let go. It is kept for its room.
+    reached: Reached<D>,
+    /// Records to use again. They come free in batches, which is the allocator's slow case.
+    spare: Vec<Arc<Record<D>>>,
 }
 
 enum Step<D: Driver> {
@@ -67,8 +73,16 @@ pub(crate) struct Backlog {
 
 impl<D: Driver> Timeline<D> {
     pub fn new(device: Arc<Device<D>>, profiling: Arc<ProfilingStream<D>>) -> Self {
-        let (entries, floor) = Default::default();
-        let state = Mutex::new(State { entries, floor, reclaim_at: 0, tracked: false });
+        let (entries, legacy, pending, reached, spare) = Default::default();
+        let state = Mutex::new(State {
+            entries,
+            legacy,
+            pending,
+            reclaim_at: 0,
+            tracked: false,
+            reached,
+            spare,
+        });
         let (finished, settled, failure) = Default::default();
         Self { state, finished, settled, failure, profiling, device }
     }
@@ -96,7 +110,12 @@ impl<D: Driver> Timeline<D> {
     ) -> Arc<Record<D>> {
         let mut state = self.state.lock();
         let number = self.count_of(&state) + 1;
-        let record = Arc::new(Record::new(Arc::clone(self), number, stamps.is_some()));
+        let renew = |mut spare: Arc<Record<D>>| {
+            Arc::get_mut(&mut spare)?.renew(number, stamps.is_some());
+            Some(spare)
+        };
+        let new = || Arc::new(Record::new(Arc::clone(self), number, stamps.is_some()));
+        let record = state.spare.pop().and_then(renew).unwrap_or_else(new);
         let (queued, submit) = stamps.unwrap_or_default();
         if markers.queued.is_none() {
             record.set_stamp(Stamp::Queued, nanos(queued));
@@ -107,6 +126,7 @@ impl<D: Driver> Timeline<D> {
             markers: Some(markers),
             waits,
             submit,
+            pending: HostTime::default(),
             ceiling: None,
             started: None,
         });
@@ -140,10 +160,12 @@ impl<D: Driver> Timeline<D> {
     /// Whether a command is finished. This does not block.
     pub fn poll(self: &Arc<Self>, number: u64) -> Result<bool> {
         let Some(marker) = self.end_marker(number)? else { return Ok(true) };
-        let done = self.device.driver.marker_done(&marker)?;
+        let (asked, done) = (self.device.now(), self.device.driver.marker_done(&marker)?);
         drop(marker);
         if done {
             self.finish(number)?;
+        } else if let Some(entry) = self.entry(&mut self.state.lock(), number) {
+            entry.pending = asked;
         }
         Ok(done)
     }
@@ -162,8 +184,8 @@ impl<D: Driver> Timeline<D> {
         self.finish(number)
     }
 
-    /// Waits until a timed command has begun, and fixes its start.
-    pub fn wait_for_start(self: &Arc<Self>, number: u64) -> Result<()> {
+    /// Waits until a timed command has begun and reads its start, which with `publish` is fixed.
+    pub fn read_start(self: &Arc<Self>, number: u64, publish: bool) -> Result<()> {
         if let Some(marker) = self.marker(number, Markers::first)? {
             self.device.driver.synchronize_marker(&marker)?;
         }
@@ -176,10 +198,11 @@ impl<D: Driver> Timeline<D> {
             timeline.finish(number)?;
             timeline.settle(number)?;
         }
-        self.profiling.sample_if_due()?;
+        self.profiling.sample_if_due();
         let mut state = self.state.lock();
-        let floor = state.floor;
-        self.entry(&mut state, number).map_or(Ok(()), |entry| entry.fix_start(&self.device, floor))
+        let before = state.legacy;
+        let entry = self.entry(&mut state, number);
+        entry.map_or(Ok(()), |entry| entry.read_start(&self.device, before, publish))
     }
 
     /// Notes that the commands up to `number` are done, and so all that they waited for.
@@ -193,13 +216,17 @@ impl<D: Driver> Timeline<D> {
         self.walk(number, Self::settle_step)
     }
 
-    /// Gives up on the commands that are left, after the device has failed.
-    pub fn abandon(&self, cause: Error) {
+    /// Lets go of all that refers back to the timeline. If the device has failed, that includes
+    /// commands that are not settled, and `failure` is what their events will say.
+    pub fn close(&self, failure: Option<Error>) {
         let mut state = self.state.lock();
         let count = self.count_of(&state);
-        let _ = self.failure.set((self.settled() + 1, cause));
+        if let Some(cause) = failure {
+            let _ = self.failure.set((self.finished() + 1, cause));
+        }
+        state.spare = Vec::new();
         let entries = std::mem::take(&mut state.entries);
-        entries.iter().for_each(|entry| entry.record.set_floor(state.floor));
+        entries.iter().for_each(|entry| entry.record.set_floor(state.legacy.floor));
         self.finished.store(count, Release);
         self.settled.store(count, Release);
     }
@@ -274,15 +301,19 @@ impl<D: Driver> Timeline<D> {
     }
 
     fn finish_step(self: &Arc<Self>, number: u64, now: HostTime) -> Result<Step<D>> {
-        let mut state = self.state.lock();
-        for next in self.finished() + 1..=number {
-            let Some(entry) = self.entry(&mut state, next) else { break };
+        let state = &mut *self.state.lock();
+        let mut step = Step::Done;
+        let (settled, finished) = (self.settled(), self.finished());
+        let unfinished = state.entries.iter_mut().skip((finished - settled) as usize);
+        for (entry, next) in unfinished.zip(finished + 1..=number) {
             if let Some(record) = entry.waits.iter().find(|record| !record.is_finished()) {
-                return Ok(Step::After(Arc::clone(record)));
+                step = Step::After(Arc::clone(record));
+                break;
             }
-            entry.ceiling = Some(now);
+            state.pending = state.pending.max(entry.pending);
+            (entry.pending, entry.ceiling) = (state.pending, Some(now));
             if !entry.is_wanted() {
-                entry.release_markers(&self.device);
+                entry.release_markers(&self.device, &mut state.reached);
             }
             self.finished.store(next, Release);
         }
@@ -290,12 +321,13 @@ impl<D: Driver> Timeline<D> {
         while self.settled() < self.finished() {
             let front = &state.entries[0];
             if front.is_wanted() || !front.waits.iter().all(|record| record.is_settled()) {
-                self.track(&mut state);
+                self.track(state);
                 break;
             }
-            self.settle_front(&mut state, false)?;
+            self.settle_front(state, false)?;
         }
-        Ok(Step::Done)
+        self.device.pool.return_markers(&mut state.reached);
+        Ok(step)
     }
 
     /// Settles one command, so that submission is never kept from the lock for long.
@@ -303,7 +335,7 @@ impl<D: Driver> Timeline<D> {
         if number <= self.settled() {
             return Ok(Step::Done);
         }
-        self.profiling.sample_if_due()?;
+        self.profiling.sample_if_due();
         let mut state = self.state.lock();
         let Some(front) = state.entries.front().filter(|_| number > self.settled()) else {
             return Ok(Step::Done);
@@ -313,12 +345,16 @@ impl<D: Driver> Timeline<D> {
         }
         let wanted = front.is_wanted();
         self.settle_front(&mut state, wanted)?;
+        self.device.pool.return_markers(&mut state.reached);
         Ok(Step::Again)
     }
 
     fn settle_front(&self, state: &mut State<D>, wanted: bool) -> Result<()> {
-        state.floor = state.entries[0].settle(&self.device, state.floor, wanted)?;
-        state.entries.pop_front();
+        state.legacy = state.entries[0].settle(&self.device, state.legacy, wanted)?;
+        state.entries[0].release_markers(&self.device, &mut state.reached);
+        let record = state.entries.pop_front().map(|entry| entry.record);
+        let has_room = state.spare.len() < (RECLAIM_BATCH + RECLAIM_LAG) as usize;
+        state.spare.extend(record.filter(|record| has_room && Arc::strong_count(record) == 1));
         self.settled.store(self.settled() + 1, Release);
         Ok(())
     }

@@ -99,11 +99,7 @@ impl Bench {
 
     /// The truth about the command just submitted, which has this many markers.
     pub fn timed(&self, event: Event<Sim>, markers: usize) -> Timed {
-        let recorded = &self.world.state().recorded;
-        Timed {
-            event,
-            start: recorded[recorded.len() - markers],
-            end: recorded[recorded.len() - 1],
-        }
+        let (before, end) = self.world.state().recorded;
+        Timed { event, start: if markers == 2 { before } else { end }, end }
     }
 }

@@ -18,7 +18,7 @@ fn markers_are_used_again() {
         }
         let created = bench.world.calls("create marker");
         assert!(created <= 1000, "{created} markers were made");
-        assert_eq!(bench.world.calls("record"), if profiling { 200_000 } else { 100_000 });
+        assert!(bench.world.calls("record") <= if profiling { 200_000 } else { 100_000 });
         assert_eq!(bench.world.calls("elapsed"), 0);
     }
 }
@@ -47,6 +47,18 @@ fn times_take_two_readings_once() {
         ["elapsed", "synchronize"].map(|name| bench.world.calls(name)),
         [before[0] + 200, before[1]]
     );
+}
+
+#[test]
+fn commands_on_each_others_heels_take_one_marker_and_one_reading() {
+    let bench = Bench::new(&[PERFECT]);
+    let queue = bench.queue(0, false, true);
+    bench.spin(&queue, 0, &[]).event.end().unwrap();
+    let calls = || ["record", "elapsed"].map(|name| bench.world.calls(name));
+    let before = calls();
+    let commands: Vec<_> = (0..50).map(|_| bench.spin(&queue, 10 * MICRO, &[])).collect();
+    assert!(commands.iter().all(|timed| timed.errors() == [0, 0]));
+    assert_eq!(calls(), before.map(|count| count + 51));
 }
 
 #[test]

@@ -35,8 +35,9 @@ pub const PERFECT: Hardware = Hardware { drift_ppm: 0.0, jitter: 0, channels: 10
 #[derive(Default)]
 pub struct State {
     pub now: u64,
-    /// The true time of each marker that was recorded on a stream for commands.
-    pub recorded: Vec<u64>,
+    /// The true times of the marker last recorded on a stream for commands, and of the one before
+    /// it on that stream or else of the launch between them, whichever is later.
+    pub recorded: (u64, u64),
     pub calls: BTreeMap<&'static str, usize>,
     /// Calls that fail, each so many more times.
     pub failing: BTreeMap<&'static str, usize>,
@@ -50,11 +51,13 @@ pub struct State {
     random: u64,
 }
 
+/// A device, and when it next wants tending unless it is asleep.
+type Keeper = (Weak<Device<Sim>>, Option<u64>);
+
 #[derive(Default)]
 pub struct World {
     state: Mutex<State>,
-    /// Each with when it next wants tending, unless it is asleep.
-    keepers: Mutex<Vec<(Weak<Device<Sim>>, Option<u64>)>>,
+    keepers: Mutex<Vec<Keeper>>,
     tending: AtomicBool,
 }
 
@@ -129,6 +132,7 @@ pub struct Stream {
     profiling: bool,
     /// When its last work ends.
     ends: Mutex<u64>,
+    last_marker: Mutex<u64>,
 }
 
 pub struct Marker {
@@ -215,6 +219,7 @@ unsafe impl Driver for Sim {
             channel: (self.index, *count % self.hardware.channels),
             profiling,
             ends: Mutex::new(0),
+            last_marker: Mutex::new(0),
         })
     }
 
@@ -252,7 +257,8 @@ unsafe impl Driver for Sim {
             state.random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         let mut error = (state.random >> 33) as i64 % (2 * jitter + 1) - jitter;
         if !stream.profiling {
-            state.recorded.push(time);
+            state.recorded =
+                (std::mem::replace(&mut stream.last_marker.lock().unwrap(), time), time);
             error += if state.skews.is_empty() { 0 } else { state.skews.remove(0) };
         }
         let origin = 7_777_777_777 * (self.index as i64 + 1);
@@ -300,6 +306,8 @@ unsafe impl Driver for Sim {
     unsafe fn launch(&self, stream: &Stream, (): &(), launch: &Launch<'_>) -> Result<()> {
         // SAFETY: that argument is a `u64`.
         let nanos = unsafe { launch.arguments[0].cast::<u64>().read_unaligned() };
+        let mut last = stream.last_marker.lock().unwrap();
+        *last = self.world.now().max(*last);
         self.enqueue("launch", stream, 0, nanos).map(drop)
     }
 

@@ -41,6 +41,18 @@ fn a_reading_that_fails_can_be_tried_again() {
 }
 
 #[test]
+fn a_sample_that_fails_costs_no_event_its_times() {
+    let bench = Bench::new(&[PERFECT]);
+    let queue = bench.queue(0, false, true);
+    let timed = bench.spin(&queue, 10 * MICRO, &[]);
+    bench.world.state().failing.insert("record sample", 1);
+    drop(queue);
+    let [start, end] = timed.errors();
+    assert_eq!(start, end);
+    assert_eq!(bench.device(0).clock_stats().discarded_samples, 1);
+}
+
+#[test]
 fn a_lost_device_invents_no_time() {
     let bench = Bench::new(&[PERFECT]);
     let queue = bench.queue(0, false, true);

@@ -316,7 +316,9 @@ fn the_order_holds_on_any_hardware_and_the_uncertainty_is_honest() {
                 "off by {start} and {end}, not within {most}"
             );
         }
-        prop_assert!(run.stats().all(|it| it.unexplained_corrections == 0));
+        for stats in run.stats() {
+            prop_assert!(stats.unexplained_corrections == 0, "{stats:?}");
+        }
         Ok(())
     })
     .unwrap();

@@ -169,6 +169,54 @@ fn devices_with_different_clocks_share_the_timebase() {
 }
 
 #[test]
+fn commands_before_the_first_sample_are_placed_by_watching_them() {
+    for channels in [1, 1000] {
+        let bench = Bench::new(&[Hardware { channels, ..PERFECT }]);
+        let (plain, queue) = (bench.queue(0, false, false), bench.queue(0, false, true));
+        bench.world.state().profiling_blocked_until = bench.world.now() + 3000 * MILLI;
+        let untimed = bench.kernel(500 * MILLI, |kernel| plain.submit(kernel, &[])).unwrap();
+        let short = bench.spin(&queue, 10 * MICRO, &[&untimed]);
+        let long = bench.spin(&queue, 5000 * MILLI, &[]);
+        assert_true_within(2100 * MICRO as i64, &short);
+        // The start is read before the clock is known, and the end after.
+        long.event.start().unwrap();
+        let [start, end] = long.errors();
+        assert!(start.abs_diff(end) < 10 * MICRO, "off by {start} and {end}");
+    }
+}
+
+/// A command starts at the end marker of the one before only if nothing lies between them.
+#[test]
+fn a_command_is_not_billed_for_what_came_before_it() {
+    let bench = Bench::new(&[PERFECT]);
+    let (queue, other) = (bench.queue(0, false, true), bench.queue(0, false, true));
+    bench.spin(&queue, 0, &[]).event.end().unwrap();
+    let duration_after = |between: &dyn Fn() -> Option<Timed>| {
+        let _first = bench.spin(&queue, 10 * MICRO, &[]);
+        let awaited = between();
+        let second =
+            bench.spin(&queue, 10 * MICRO, &Vec::from_iter(awaited.as_ref().map(|it| &it.event)));
+        second.event.times().unwrap().duration().as_nanos()
+    };
+    assert_eq!(duration_after(&|| None), 10_000);
+    assert!(
+        duration_after(&|| {
+            bench.world.sleep(SECOND / 1000);
+            None
+        }) <= 11_000
+    );
+    assert_eq!(
+        duration_after(&|| {
+            bench.kernel(MILLI, |it| queue.post(it, &[])).unwrap();
+            None
+        }),
+        10_000
+    );
+    let long = std::cell::Cell::new(Some(bench.spin(&other, MILLI, &[])));
+    assert_eq!(duration_after(&|| long.take()), 10_000);
+}
+
+#[test]
 fn the_clock_recovers_when_its_stream_is_free_again() {
     let bench = Bench::new(&drifting(100.0));
     let queue = bench.queue(0, false, true);

@@ -1,0 +1,194 @@
+//! Puts a command on a stream: the choice of lane, its dependencies and its markers.
+
+use std::sync::Arc;
+
+use urtick_driver::{Driver, HostTime, MarkerKind, Result};
+
+use super::entry::Markers;
+use super::{NullStream, Queue, Record, Request};
+use crate::command::{Ordering, Ready};
+use crate::{Event, QueuedTime};
+
+/// What the next command of a queue has to know of those before it.
+pub(super) struct Order<D: Driver> {
+    tails: Box<[Tail<D>]>,
+    /// The lane last given to a command that follows no other.
+    turn: usize,
+}
+
+/// The end of a lane.
+struct Tail<D: Driver> {
+    /// The last command, if it has a marker.
+    last: Option<Arc<Record<D>>>,
+    /// If that marker is timed and follows work: until when it is on its way to even an idle device.
+    in_flight_until: Option<HostTime>,
+    /// Whether there has been work since the last barrier that waited for everything.
+    unjoined: bool,
+    /// A barrier on another lane, which the next command has to wait for.
+    barrier: Option<Arc<Record<D>>>,
+    /// What the lane has waited for since its last marker: the latest of each timeline.
+    waits: Vec<Arc<Record<D>>>,
+}
+
+impl<D: Driver> Order<D> {
+    pub fn new(lanes: usize) -> Self {
+        let tail = |_| Tail {
+            last: None,
+            in_flight_until: None,
+            unjoined: false,
+            barrier: None,
+            waits: Vec::new(),
+        };
+        Self { tails: (0..lanes).map(tail).collect(), turn: 0 }
+    }
+
+    /// What a lane has waited for since its last marker.
+    pub fn waits(&self, lane: usize) -> Vec<Arc<Record<D>>> {
+        self.tails[lane].waits.clone()
+    }
+}
+
+impl<D: Driver> Queue<D> {
+    /// A command goes behind one that it waits for, where that saves the wait. Others take turns.
+    pub(super) fn choose_lane(&self, order: &mut Order<D>, after: &[&Event<D>]) -> usize {
+        if self.lanes.len() == 1 {
+            return 0;
+        }
+        let is_awaited = |last: &Arc<Record<D>>| after.iter().any(|event| event.is(last));
+        let behind = order.tails.iter().position(|tail| tail.last.as_ref().is_some_and(is_awaited));
+        behind.unwrap_or_else(|| {
+            order.turn = (order.turn + 1) % self.lanes.len();
+            order.turn
+        })
+    }
+
+    pub(super) fn issue(
+        &self,
+        order: &mut Order<D>,
+        index: usize,
+        command: &Ready<'_, D>,
+        request: &Request<'_, D>,
+        timed: bool,
+        queued: Option<HostTime>,
+    ) -> Result<Option<Arc<Record<D>>>> {
+        let (device, stream) = (&*self.device, self.stream(index)?);
+        let mut queued_marker = None;
+        if timed {
+            let profiling = self.profiling.get()?;
+            if device.queued == QueuedTime::Stream && !command.is_tag {
+                queued_marker = Some(device.record(profiling, MarkerKind::Time)?);
+            }
+        }
+
+        let Ordering { joins, fences } = command.ordering;
+        let joins = joins && (request.after.is_empty() || command.is_tag);
+        self.order_after(order, index, request.after, joins)?;
+
+        let tail = &mut order.tails[index];
+        let (previous, in_flight_until) = (tail.last.take(), tail.in_flight_until.take());
+        tail.unjoined = true;
+
+        let end_kind = if timed { MarkerKind::TimedOrder } else { MarkerKind::Order };
+        let needs_end = request.event || (fences && self.lanes.len() > 1);
+        let needs_start = timed && command.does_work();
+        let submit = timed.then(|| device.now());
+
+        // A command that comes hard on another's heels, with nothing between them, starts at that
+        // one's end marker: a marker of its own would be reached hardly later.
+        let follows = needs_start && tail.waits.is_empty() && submit <= in_flight_until;
+        let shared = previous.filter(|_| follows).map(|it| it.timeline.end_marker(it.number));
+        let shared = shared.transpose()?.flatten();
+        // Both are taken first, so that making one is not billed to the command.
+        let own_start = (needs_start && shared.is_none()).then_some(MarkerKind::Time);
+        let [own, end] =
+            device.pool.take_markers(&device.driver, [own_start, needs_end.then_some(end_kind)])?;
+        own.iter().try_for_each(|own| device.driver.record(stream, own))?;
+        command.issue(&device.driver, stream)?;
+        let Some(end) = end else { return Ok(None) };
+        device.driver.record(stream, &end)?;
+        // The application's work on the null stream can come between two of ours.
+        if needs_start && self.options.null_stream == NullStream::Independent {
+            tail.in_flight_until = Some(device.now() + device.clock.marker_latency());
+        }
+
+        let queued = queued.filter(|_| !command.is_tag);
+        let stamps = submit.map(|submit| (queued.unwrap_or(submit).min(submit), submit));
+        let (shares_start, start) = (shared.is_some(), shared.or(own));
+        let markers = Markers { queued: queued_marker, start, shares_start, end, end_kind };
+        let record = self.append(tail, index, markers, stamps);
+        if fences {
+            for (_, other) in order.tails.iter_mut().enumerate().filter(|(lane, _)| *lane != index)
+            {
+                other.barrier = Some(Arc::clone(&record));
+                other.unjoined &= !joins;
+            }
+        }
+        Ok(Some(record))
+    }
+
+    /// Makes a lane wait for the last barrier, for `after`, and with `joins` for all other lanes.
+    fn order_after(
+        &self,
+        order: &mut Order<D>,
+        index: usize,
+        after: &[&Event<D>],
+        joins: bool,
+    ) -> Result<()> {
+        if let Some(barrier) = order.tails[index].barrier.clone() {
+            self.wait_for(&mut order.tails[index], index, &barrier)?;
+            order.tails[index].barrier = None;
+        }
+        for event in after {
+            self.wait_for(&mut order.tails[index], index, event.record())?;
+        }
+        for other in (0..self.lanes.len()).filter(|&other| joins && other != index) {
+            if order.tails[other].unjoined {
+                let last = self.mark_tail(&mut order.tails[other], other)?;
+                self.wait_for(&mut order.tails[index], index, &last)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn wait_for(&self, tail: &mut Tail<D>, index: usize, record: &Arc<Record<D>>) -> Result<()> {
+        if Arc::ptr_eq(&record.timeline, &self.lanes[index].timeline) {
+            return Ok(());
+        }
+        // One that is finished ended before now, and so before this command is submitted.
+        let Some(marker) = record.timeline.end_marker(record.number)? else { return Ok(()) };
+        let same_timeline = |other: &Arc<Record<D>>| Arc::ptr_eq(&other.timeline, &record.timeline);
+        if !tail.waits.iter().any(|other| same_timeline(other) && other.number >= record.number) {
+            self.device.driver.enqueue_wait(self.stream(index)?, &marker)?;
+            tail.waits.retain(|other| !same_timeline(other) && !other.is_finished());
+            tail.waits.push(Arc::clone(record));
+        }
+        Ok(())
+    }
+
+    /// The last command of a lane, which gets a marker now if it has none.
+    fn mark_tail(&self, tail: &mut Tail<D>, index: usize) -> Result<Arc<Record<D>>> {
+        if let Some(last) = &tail.last {
+            return Ok(Arc::clone(last));
+        }
+        let end_kind = MarkerKind::Order;
+        let end = self.device.record(self.stream(index)?, end_kind)?;
+        Ok(self.append(
+            tail,
+            index,
+            Markers { queued: None, start: None, shares_start: false, end, end_kind },
+            None,
+        ))
+    }
+
+    fn append(
+        &self,
+        tail: &mut Tail<D>,
+        index: usize,
+        markers: Markers<D>,
+        stamps: Option<(HostTime, HostTime)>,
+    ) -> Arc<Record<D>> {
+        let record =
+            self.lanes[index].timeline.push(markers, std::mem::take(&mut tail.waits), stamps);
+        Arc::clone(tail.last.insert(record))
+    }
+}
