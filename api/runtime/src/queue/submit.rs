@@ -95,13 +95,14 @@ impl<D: Driver> Queue<D> {
 
         // A command that comes hard on another's heels, with nothing between them, starts at that
         // one's end marker: a marker of its own would be reached hardly later.
-        let follows = needs_start && tail.waits.is_empty() && submit <= in_flight_until;
+        let follows = needs_start && tail.waits.is_empty() && submit < in_flight_until;
         let shared = previous.filter(|_| follows).map(|it| it.timeline.end_marker(it.number));
         let shared = shared.transpose()?.flatten();
         // Both are taken first, so that making one is not billed to the command.
         let own_start = (needs_start && shared.is_none()).then_some(MarkerKind::Time);
         let [own, end] =
             device.pool.take_markers(&device.driver, [own_start, needs_end.then_some(end_kind)])?;
+        let submit = if shared.is_some() { Some(device.now()) } else { submit };
         own.iter().try_for_each(|own| device.driver.record(stream, own))?;
         command.issue(&device.driver, stream)?;
         let Some(end) = end else { return Ok(None) };
