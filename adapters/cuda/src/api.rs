@@ -2,69 +2,15 @@
 
 use std::ffi::*;
 
-use libloading::Library;
 use once_cell::sync::OnceCell;
-use urtick_driver::{Error, ErrorKind, Result, error};
+use urtick_driver::vendor::libloading::Library;
+use urtick_driver::{Error, ErrorKind, Result, call, error};
 
 use crate::sys::*;
 
 const LIBRARY: &str = "libcuda.so.1";
 
-macro_rules! api {
-    (
-        required { $($name:ident($($_parameter:ident: $type:ty),*);)* }
-        optional { $($newer:ident($($_newer_parameter:ident: $newer_type:ty),*);)* }
-    ) => {
-        /// The driver's functions.
-        #[allow(non_snake_case)]
-        pub(crate) struct Api {
-            $(pub $name: unsafe extern "C" fn($($type),*) -> CUresult,)*
-            $(pub $newer: Option<unsafe extern "C" fn($($newer_type),*) -> CUresult>,)*
-            _library: Library,
-        }
-
-        impl Api {
-            /// # Safety
-            /// The library is the CUDA driver.
-            unsafe fn resolve(library: Library) -> std::result::Result<Self, libloading::Error> {
-                // SAFETY: the types are generated from the driver's header.
-                unsafe {
-                    Ok(Self {
-                        $($name: *library.get(stringify!($name).as_bytes())?,)*
-                        $($newer: library.get(stringify!($newer).as_bytes()).ok().map(|it| *it),)*
-                        _library: library,
-                    })
-                }
-            }
-        }
-    };
-}
-cuda_functions!(api);
-
-/// Calls a driver function, and gives a `Result` whose error names it.
-macro_rules! call {
-    ($api:expr, $name:ident($($argument:expr),*)) => {
-        $api.check(stringify!($name), ($api.$name)($($argument),*))
-    };
-}
-
-/// Calls a driver function whose first parameter is where it puts its answer, and gives that.
-macro_rules! fetch {
-    ($api:expr, $name:ident($($argument:expr),*)) => {{
-        let mut answer = std::mem::zeroed();
-        call!($api, $name(&mut answer $(, $argument)*)).map(|()| answer)
-    }};
-}
-
-/// Calls a driver function that answers a question, and gives `false` for the code that means no.
-macro_rules! ask {
-    ($api:expr, $no:ident, $name:ident($($argument:expr),*)) => {
-        match ($api.$name)($($argument),*) {
-            $no => Ok(false),
-            code => $api.check(stringify!($name), code).map(|()| true),
-        }
-    };
-}
+cuda_functions!(urtick_driver::functions);
 
 impl Api {
     /// Loads and initialises the driver. It is never unloaded.
@@ -85,13 +31,8 @@ impl Api {
         initialised.map(|()| api).map_err(unusable)
     }
 
-    #[inline]
-    pub fn check(&self, function: &str, code: CUresult) -> Result<()> {
-        if code == CUDA_SUCCESS { Ok(()) } else { Err(self.error(function, code)) }
-    }
-
     #[cold]
-    fn error(&self, function: &str, code: CUresult) -> Error {
+    pub fn error(&self, function: &str, code: CUresult) -> Error {
         let [name, meaning] = [self.cuGetErrorName, self.cuGetErrorString].map(|describe| {
             let mut text = std::ptr::null();
             // SAFETY: on success the driver gives a static C string.

@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use urtick_driver::{DeviceInfo, Result};
+use urtick_driver::{DeviceInfo, Result, call, fetch};
 
 use crate::api::Api;
 use crate::sys::*;

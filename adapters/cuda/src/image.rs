@@ -3,8 +3,8 @@
 use std::ffi::c_void;
 use std::ptr::without_provenance_mut;
 
-use urtick_driver::image::{ELF_MAGIC, check_elf, integer, part};
-use urtick_driver::{ErrorKind, Result, ensure, error};
+use urtick_driver::image::{ELF_MAGIC, check_elf, integer, part, terminated_copy};
+use urtick_driver::{ErrorKind, Result, ensure, error, fetch};
 
 use crate::api::Api;
 use crate::sys::*;
@@ -48,8 +48,7 @@ fn check_fatbin(image: &[u8]) -> Result<()> {
 /// Loads an image into the current context.
 pub(crate) fn load(api: &Api, image: &[u8], options: &str) -> Result<CUmodule> {
     check(image)?;
-    // PTX has to end in a zero, and the other formats have to be aligned.
-    let mut copy = vec![0_u64; image.len() / 8 + 1];
+    let copy = terminated_copy(image);
     let mut log = vec![0_u8; LOG_SIZE];
     let mut names = vec![CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
     let mut values = vec![log.as_mut_ptr().cast::<c_void>(), without_provenance_mut(LOG_SIZE)];
@@ -57,10 +56,9 @@ pub(crate) fn load(api: &Api, image: &[u8], options: &str) -> Result<CUmodule> {
         names.push(CU_JIT_MAX_REGISTERS);
         values.push(without_provenance_mut(registers));
     }
-    // SAFETY: `copy` is longer than the image, whose inner sizes are checked. The two lists have
+    // SAFETY: the image's inner sizes are checked, and PTX ends in a zero. The two lists have
     // one length, and the log has the size that they give.
     let module = unsafe {
-        image.as_ptr().copy_to_nonoverlapping(copy.as_mut_ptr().cast(), image.len());
         let (count, names, values) = (names.len() as u32, names.as_mut_ptr(), values.as_mut_ptr());
         fetch!(api, cuModuleLoadDataEx(copy.as_ptr().cast(), count, names, values))
     };

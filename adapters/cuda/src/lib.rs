@@ -3,7 +3,6 @@
 #[macro_use]
 #[doc(hidden)]
 pub mod sys;
-#[macro_use]
 mod api;
 mod context;
 mod device;
@@ -14,14 +13,15 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
+use urtick_driver::vendor::{Current, Owned};
 use urtick_driver::{
     Address, Advice, Backend, DeviceInfo, Discovery, Driver, ErrorKind, Fill, FunctionInfo, Launch,
-    MarkerKind, MemoryKind, Millis, Priority, Result, Rows, StreamKind, Word,
+    MarkerKind, MemoryKind, Millis, Priority, Result, Rows, StreamKind, Word, ask, call, fetch,
 };
 
 use api::Api;
 use context::Context;
-pub use context::Owned;
+
 use sys::*;
 
 #[cfg(feature = "export")]
@@ -69,9 +69,9 @@ unsafe impl Driver for CudaDriver {
     const BACKEND: Backend = Backend::Cuda;
     const OFFSET_TWIN: bool = true;
 
-    type Stream = Owned<CUstream_st>;
-    type Marker = Owned<CUevent_st>;
-    type Module = Owned<CUmod_st>;
+    type Stream = Owned<CUstream_st, Context>;
+    type Marker = Owned<CUevent_st, Context>;
+    type Module = Owned<CUmod_st, Context>;
     type Function = Function;
 
     fn discover() -> Result<Discovery<Self>> {
@@ -136,12 +136,12 @@ unsafe impl Driver for CudaDriver {
 
     fn stream_done(&self, stream: &Self::Stream) -> Result<bool> {
         // SAFETY: the stream is live.
-        self.with(|api| unsafe { ask!(api, CUDA_ERROR_NOT_READY, cuStreamQuery(stream.raw)) })
+        self.with(|api| unsafe { ask!(api, CUDA_ERROR_NOT_READY, cuStreamQuery(stream.raw())) })
     }
 
     fn synchronize_stream(&self, stream: &Self::Stream) -> Result<()> {
         // SAFETY: the stream is live.
-        self.with(|api| unsafe { call!(api, cuStreamSynchronize(stream.raw)) })
+        self.with(|api| unsafe { call!(api, cuStreamSynchronize(stream.raw())) })
     }
 
     fn create_marker(&self, kind: MarkerKind) -> Result<Self::Marker> {
@@ -159,29 +159,29 @@ unsafe impl Driver for CudaDriver {
 
     fn record(&self, stream: &Self::Stream, marker: &Self::Marker) -> Result<()> {
         // SAFETY: both are live.
-        self.with(|api| unsafe { call!(api, cuEventRecord(marker.raw, stream.raw)) })
+        self.with(|api| unsafe { call!(api, cuEventRecord(marker.raw(), stream.raw())) })
     }
 
     fn enqueue_wait(&self, stream: &Self::Stream, marker: &Self::Marker) -> Result<()> {
         // SAFETY: both are live.
-        self.with(|api| unsafe { call!(api, cuStreamWaitEvent(stream.raw, marker.raw, 0)) })
+        self.with(|api| unsafe { call!(api, cuStreamWaitEvent(stream.raw(), marker.raw(), 0)) })
     }
 
     fn marker_done(&self, marker: &Self::Marker) -> Result<bool> {
         // SAFETY: the event is live.
-        self.with(|api| unsafe { ask!(api, CUDA_ERROR_NOT_READY, cuEventQuery(marker.raw)) })
+        self.with(|api| unsafe { ask!(api, CUDA_ERROR_NOT_READY, cuEventQuery(marker.raw())) })
     }
 
     fn synchronize_marker(&self, marker: &Self::Marker) -> Result<()> {
         // SAFETY: the event is live.
-        self.with(|api| unsafe { call!(api, cuEventSynchronize(marker.raw)) })
+        self.with(|api| unsafe { call!(api, cuEventSynchronize(marker.raw())) })
     }
 
     fn elapsed(&self, from: &Self::Marker, to: &Self::Marker) -> Result<Option<Millis>> {
         let mut millis = 0.0;
         // SAFETY: both are live.
         let known = self.with(|api| unsafe {
-            ask!(api, CUDA_ERROR_NOT_READY, cuEventElapsedTime(&mut millis, from.raw, to.raw))
+            ask!(api, CUDA_ERROR_NOT_READY, cuEventElapsedTime(&mut millis, from.raw(), to.raw()))
         })?;
         Ok(known.then_some(Millis(millis)))
     }
@@ -231,7 +231,7 @@ unsafe impl Driver for CudaDriver {
     ) -> Result<()> {
         // SAFETY: the caller keeps both ranges valid.
         self.with(|api| unsafe {
-            call!(api, cuMemcpyAsync(pointer(to), pointer(from), bytes, stream.raw))
+            call!(api, cuMemcpyAsync(pointer(to), pointer(from), bytes, stream.raw()))
         })
     }
 
@@ -248,11 +248,11 @@ unsafe impl Driver for CudaDriver {
             ..Default::default()
         };
         // SAFETY: the caller keeps all rows valid.
-        self.with(|api| unsafe { call!(api, cuMemcpy2DAsync_v2(&copy, stream.raw)) })
+        self.with(|api| unsafe { call!(api, cuMemcpy2DAsync_v2(&copy, stream.raw())) })
     }
 
     unsafe fn fill(&self, stream: &Self::Stream, fill: &Fill) -> Result<()> {
-        let (to, pitch, n, on) = (pointer(fill.to), fill.stride, fill.count, stream.raw);
+        let (to, pitch, n, on) = (pointer(fill.to), fill.stride, fill.count, stream.raw());
         // SAFETY: the caller keeps the words valid. A strided fill is `n` rows of one word.
         self.with(|api| unsafe {
             match (fill.word, pitch == fill.word.size()) {
@@ -269,7 +269,7 @@ unsafe impl Driver for CudaDriver {
     fn prefetch(&self, stream: &Self::Stream, address: Address, bytes: usize) -> Result<()> {
         // SAFETY: the driver checks the range, and changes none of its contents.
         self.with(|api| unsafe {
-            call!(api, cuMemPrefetchAsync(pointer(address), bytes, self.device, stream.raw))
+            call!(api, cuMemPrefetchAsync(pointer(address), bytes, self.device, stream.raw()))
         })
     }
 
@@ -311,7 +311,7 @@ unsafe impl Driver for CudaDriver {
             if !ask!(
                 api,
                 CUDA_ERROR_NOT_FOUND,
-                cuModuleGetFunction(&mut raw, module.raw, name.as_ptr())
+                cuModuleGetFunction(&mut raw, module.raw(), name.as_ptr())
             )? {
                 return Ok(None);
             }
@@ -360,7 +360,19 @@ unsafe impl Driver for CudaDriver {
             }
             call!(
                 api,
-                cuLaunchKernel(raw, gx, gy, gz, x, y, z, shared, stream.raw, arguments, null_mut())
+                cuLaunchKernel(
+                    raw,
+                    gx,
+                    gy,
+                    gz,
+                    x,
+                    y,
+                    z,
+                    shared,
+                    stream.raw(),
+                    arguments,
+                    null_mut()
+                )
             )
         })
     }

@@ -27,6 +27,14 @@ pub fn integer(image: &[u8], offset: u64, length: u64, what: &str) -> Result<u64
     Ok(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
 }
 
+/// A copy of an image for a vendor's loader: aligned, and with a zero after it.
+pub fn terminated_copy(image: &[u8]) -> Vec<u64> {
+    let (words, rest) = image.as_chunks();
+    let mut last = [0; 8];
+    last[..rest.len()].copy_from_slice(rest);
+    words.iter().chain([&last]).map(|&word| u64::from_ne_bytes(word)).collect()
+}
+
 /// Checks that all tables, sections and segments of a 64-bit ELF file lie within it.
 pub fn check_elf(image: &[u8]) -> Result<()> {
     const SECTION_WITHOUT_BYTES: u64 = 8;

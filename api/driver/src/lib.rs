@@ -10,6 +10,7 @@ pub mod image;
 mod info;
 mod thread;
 mod units;
+pub mod vendor;
 mod work;
 
 use std::ffi::CStr;

@@ -8,6 +8,7 @@ cases![
     rows_are_copied_with_their_pitches,
     an_allocation_describes_itself,
     allocations_are_aligned_as_asked,
+    an_allocation_may_exceed_4_gib,
     the_host_uses_shared_memory,
     prefetch_and_advice_keep_the_data,
 ];
@@ -96,6 +97,19 @@ fn allocations_are_aligned_as_asked(rig: &Rig) {
         memory
     });
     allocations.into_iter().for_each(|memory| ok!(urUSMFree(rig.context, memory)));
+}
+
+fn an_allocation_may_exceed_4_gib(rig: &Rig) {
+    const SIZE: usize = (4 << 30) + 4096;
+    if info!(u64, urDeviceGetInfo(rig.device, UR_DEVICE_INFO_GLOBAL_MEM_SIZE)) < 2 * SIZE as u64 {
+        skip("the device has too little memory");
+    }
+    let (queue, memory) = (rig.queue(IN_ORDER), rig.usm(UR_USM_TYPE_DEVICE, SIZE));
+    let end = memory.wrapping_byte_add(SIZE - 8192);
+    assert!(info!(usize, urUSMGetMemAllocInfo(rig.context, end, UR_USM_ALLOC_INFO_SIZE)) >= SIZE);
+    queue.fill(end, &[7], 8192, &[]);
+    enqueue!(urEnqueueUSMPrefetch(queue.0, end, 8192, UR_USM_MIGRATION_FLAG_DEFAULT), &[]);
+    assert!(queue.read::<u8>(end, 8192) == [7; 8192]);
 }
 
 fn the_host_uses_shared_memory(rig: &Rig) {
