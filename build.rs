@@ -8,8 +8,11 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Each adapter's folder under `adapters/`, and the name that UR's loader looks for.
-const ADAPTERS: &[(&str, &str)] =
-    &[("cuda", "libur_adapter_cuda.so.0"), ("host", "libur_adapter_native_cpu.so.0")];
+const ADAPTERS: &[(&str, &str)] = &[
+    ("cuda", "libur_adapter_cuda.so.0"),
+    ("hip", "libur_adapter_hip.so.0"),
+    ("host", "libur_adapter_native_cpu.so.0"),
+];
 
 fn main() {
     for input in ["adapters", "api", "Cargo.toml", "Cargo.lock"] {

@@ -4,8 +4,9 @@ use std::fmt;
 
 use clap::ValueEnum;
 use urtick_cuda::CudaDriver;
+use urtick_hip::HipDriver;
 use urtick_host::HostDriver;
-use urtick_runtime::{Driver, Error, ErrorKind, Platform, Result};
+use urtick_runtime::{Driver, Platform, Result};
 
 /// In order of preference.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -30,7 +31,7 @@ impl Backend {
     pub fn with_platform<T: Task>(self, task: &mut T) -> Result<T::Output> {
         Ok(match self {
             Self::Cuda => task.run(self, &Platform::<CudaDriver>::discover()?),
-            Self::Hip => Err(Error::new(ErrorKind::Unavailable, "urtick has no HIP adapter"))?,
+            Self::Hip => task.run(self, &Platform::<HipDriver>::discover()?),
             Self::Host => task.run(self, &Platform::<HostDriver>::discover()?),
         })
     }

@@ -28,8 +28,11 @@ macro_rules! library {
     };
 }
 
-pub static LIBRARIES: &[Library] =
-    &[library!(Cuda, "libur_adapter_cuda.so.0"), library!(Host, "libur_adapter_native_cpu.so.0")];
+pub static LIBRARIES: &[Library] = &[
+    library!(Cuda, "libur_adapter_cuda.so.0"),
+    library!(Hip, "libur_adapter_hip.so.0"),
+    library!(Host, "libur_adapter_native_cpu.so.0"),
+];
 
 pub fn install(dir: &Path, out: &mut impl Write) -> Result<()> {
     let dir = usable(dir)?;

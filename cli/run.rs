@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::{env, io};
 
-use anyhow::{Error, Result, ensure};
+use anyhow::{Error, Result};
 
 use crate::backend::Backend;
 use crate::libraries::{self, LIBRARIES};
@@ -33,7 +33,6 @@ fn point_at_adapters(command: &mut Command, backend: Option<Backend>) -> Result<
 
     let is_wanted = |it: Backend| backend.map_or(it != Backend::Host, |backend| backend == it);
     let wanted: Vec<_> = LIBRARIES.iter().filter(|library| is_wanted(library.backend)).collect();
-    ensure!(!wanted.is_empty(), "urtick has no adapter for that back end");
     // With this set, the loader does not search.
     if setting(FORCE_LOAD).is_some() {
         let paths: Vec<_> = wanted.iter().map(|it| dir.join(it.file).into_os_string()).collect();

@@ -123,7 +123,7 @@ fn install_writes_the_libraries_and_replaces_damaged_ones() {
     let (out, _) = ends_with(0, urtick(1).arg("install").arg(&dir));
     fs::write(dir.join(common::HOST), "damaged").unwrap();
     ends_with(0, urtick(1).arg("install").arg(&dir));
-    for file in [common::CUDA, common::HOST] {
+    for file in [common::CUDA, common::HIP, common::HOST] {
         assert!(fs::read(dir.join(file)).unwrap() == fs::read(common::adapter(file)).unwrap());
     }
 

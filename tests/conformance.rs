@@ -16,9 +16,10 @@ fn main() -> ExitCode {
     standin.needs_device = true;
     standin.environment.push(("LD_LIBRARY_PATH", common::standin_cuda_dir().into()));
 
-    // Skipped where there is no GPU.
+    // Skipped where there is no such GPU. `hip.rs` runs the suite on HIP over a stand-in.
     let cuda = Target::new("cuda", common::adapter(common::CUDA));
+    let hip = Target::new("hip", common::adapter(common::HIP));
 
-    let trials = [host, standin, cuda].into_iter().flat_map(Target::trials).collect();
+    let trials = [host, standin, cuda, hip].into_iter().flat_map(Target::trials).collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

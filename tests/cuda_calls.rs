@@ -3,6 +3,7 @@
 mod common;
 
 use std::ffi::{CStr, c_char, c_void};
+use std::ptr::null_mut;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use libloading::Library;
@@ -10,6 +11,7 @@ use urtick_cuda::CudaDriver;
 use urtick_runtime::{
     Allocation, Command, Context, MemoryKind, Platform, Priority, Queue, QueueOptions, Saxpy,
 };
+use urtick_sys::v2025_3::*;
 
 // SAFETY: it is our own library.
 static STANDIN: LazyLock<Library> =
@@ -85,6 +87,33 @@ fn only_a_queue_opens_its_device() {
     assert_eq!(count(c"contexts"), 1);
 }
 
+/// SYCL learns of a device's aspects by asking for the size of each answer.
+#[test]
+fn asking_what_a_device_can_do_does_not_open_it() {
+    let _setup = Setup::new();
+    let (mut table, mut adapter, mut platform, mut device) =
+        (Dispatch::default(), null_mut(), null_mut(), null_mut());
+    // SAFETY: it is our adapter, called as UR specifies.
+    unsafe {
+        let library = Library::new(common::adapter(common::CUDA)).unwrap();
+        for part in TABLES {
+            let getter = library
+                .get::<unsafe extern "C" fn(u32, *mut Dispatch) -> u32>(part.getter.as_bytes());
+            getter.unwrap()(UR_API_VERSION_CURRENT, (&raw mut table).byte_add(part.slots[0]));
+        }
+        table.urAdapterGet.unwrap()(1, &mut adapter, null_mut());
+        table.urPlatformGet.unwrap()(adapter, 1, &mut platform, null_mut());
+        table.urDeviceGet.unwrap()(platform, UR_DEVICE_TYPE_GPU, 1, &mut device, null_mut());
+        for name in [UR_DEVICE_INFO_GLOBAL_MEM_FREE, UR_DEVICE_INFO_PROFILING_TIMER_RESOLUTION] {
+            assert_eq!(
+                table.urDeviceGetInfo.unwrap()(device, name, 0, null_mut(), &mut 0),
+                UR_RESULT_SUCCESS
+            );
+        }
+    }
+    assert_eq!(count(c"contexts"), 0);
+}
+
 /// intel/llvm#8390
 #[test]
 fn commands_without_events_make_no_event_calls() {
@@ -132,7 +161,7 @@ fn no_stream_blocks_and_the_null_stream_is_left_alone() {
 fn the_applications_current_context_is_kept() {
     let setup = Setup::new();
     let current = || {
-        let mut context = std::ptr::null_mut::<c_void>();
+        let mut context = null_mut::<c_void>();
         // SAFETY: this is its type.
         unsafe {
             STANDIN

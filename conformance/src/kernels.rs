@@ -1,4 +1,5 @@
-//! The kernels that the cases launch: here as host functions, and in `kernels.ptx` for CUDA.
+//! The kernels that the cases launch: here as host functions, and for the GPUs in `kernels.ptx`
+//! and `kernels.hip`.
 
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};

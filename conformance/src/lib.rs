@@ -10,6 +10,7 @@ mod handles;
 
 mod cases;
 pub mod expectations;
+pub mod hiprtc;
 pub mod kernels;
 mod rig;
 mod runner;

@@ -1,15 +1,17 @@
 //! What a case works with: a context on the first device, and ways to make things in it.
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_void};
 use std::ptr::{null, null_mut};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use bytemuck::Pod;
 use urtick_sys::v2025_3::*;
 
 use crate::handles::{Kernel, Queue};
-use crate::{api, kernels};
+use crate::{api, hiprtc, kernels};
 
 pub const IN_ORDER: u32 = 0;
 pub const OUT_OF_ORDER: u32 = UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE;
@@ -141,6 +143,25 @@ impl Rig {
     pub fn image(&self) -> Vec<u8> {
         match self.backend() {
             UR_BACKEND_CUDA => kernels::PTX.into(),
+            UR_BACKEND_HIP => {
+                static COMPILED: Mutex<BTreeMap<String, Option<Vec<u8>>>> =
+                    Mutex::new(BTreeMap::new());
+                let architecture = text!(urDeviceGetInfo(self.device, UR_DEVICE_INFO_VERSION));
+                let tick = info!(
+                    usize,
+                    urDeviceGetInfo(self.device, UR_DEVICE_INFO_PROFILING_TIMER_RESOLUTION)
+                );
+                let version = text!(urPlatformGetInfo(self.platform, UR_PLATFORM_INFO_VERSION));
+                let major = version.split([' ', '.']).nth(1).unwrap_or_default();
+                let compile = |architecture: &String| hiprtc::compile(major, architecture, tick);
+                let code = COMPILED
+                    .lock()
+                    .unwrap()
+                    .entry(architecture)
+                    .or_insert_with_key(compile)
+                    .clone();
+                code.unwrap_or_else(|| skip("there is no hiprtc to compile its kernels"))
+            }
             UR_BACKEND_NATIVE_CPU => kernels::host_image(),
             _ => skip("the suite has no kernels for this back end"),
         }

@@ -8,6 +8,7 @@ use std::process::{Command, Output};
 use std::{env, fs};
 
 pub const CUDA: &str = "libur_adapter_cuda.so.0";
+pub const HIP: &str = "libur_adapter_hip.so.0";
 pub const HOST: &str = "libur_adapter_native_cpu.so.0";
 
 pub fn adapter(file: &str) -> PathBuf {
@@ -32,7 +33,7 @@ pub fn standin_cuda_dir() -> PathBuf {
 }
 
 /// The command, with a cache of the tests' own and none of the user's settings. CUDA is the
-/// stand-in, with this many devices.
+/// stand-in, with this many devices, and any real AMD GPU is hidden.
 pub fn urtick(cuda_devices: u32) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_urtick"));
     for name in [
@@ -44,7 +45,7 @@ pub fn urtick(cuda_devices: u32) -> Command {
         command.env_remove(name);
     }
     command.env("XDG_CACHE_HOME", scratch()).env("LD_LIBRARY_PATH", standin_cuda_dir());
-    command.env("STANDIN_CUDA_DEVICES", cuda_devices.to_string());
+    command.env("STANDIN_CUDA_DEVICES", cuda_devices.to_string()).env("HIP_VISIBLE_DEVICES", "-1");
     command
 }
 

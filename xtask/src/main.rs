@@ -13,7 +13,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Install oneAPI, the CUDA tools and libclang, and print where they are
+    /// Install oneAPI, the CUDA tools, HIP and libclang, and print where they are
     Sdk,
     /// Generate the UR and vendor bindings from the packaged headers
     Bindings {
@@ -23,11 +23,11 @@ enum Task {
     },
     /// Compile the SYCL programs in examples/, and print where they are
     Examples {
-        /// The GPU architecture to compile for; newer GPUs run it too
+        /// The GPU architecture to compile for, such as sm_90 or gfx90a
         #[arg(long, default_value = examples::DEFAULT_ARCH)]
         arch: String,
     },
-    /// Run the end-to-end tests: SYCL programs through the real libsycl and loader
+    /// Run the end-to-end tests, on the real libsycl, loader and HIP runtime
     E2e,
 }
 
@@ -37,12 +37,19 @@ fn main() -> Result<()> {
     match task {
         Task::Sdk => println!("{}", sdk.root().display()),
         Task::Bindings { check } => bindings::generate(&sdk, check)?,
-        Task::Examples { arch } => println!("{}", examples::compile(&sdk, &arch)?.display()),
+        Task::Examples { arch } => {
+            println!("{}", examples::compile(&sdk, "examples", &arch)?.display())
+        }
         Task::E2e => run(Command::new(env!("CARGO"))
             .current_dir(workspace())
-            .args(["test", "--workspace", "--test", "sycl"])
+            .args(["test", "--workspace", "--test", "sycl", "--test", "hip"])
             .env("URTICK_TEST_ONEAPI", sdk.oneapi())
-            .env("URTICK_TEST_EXAMPLES", examples::compile(&sdk, examples::DEFAULT_ARCH)?))?,
+            .env(
+                "URTICK_TEST_EXAMPLES",
+                examples::compile(&sdk, "examples", examples::DEFAULT_ARCH)?,
+            )
+            .env("URTICK_TEST_HIP", std::env::join_paths(sdk::HIP_VERSIONS.map(|it| sdk.hip(it)))?)
+            .env("URTICK_TEST_GFX90A", examples::compile(&sdk, "tests", "gfx90a")?))?,
     }
     Ok(())
 }

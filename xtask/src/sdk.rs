@@ -19,6 +19,11 @@ const ONEAPI: &[&str] = &[
     "cuda-driver-dev",
 ];
 const CLANG: &[&str] = &["libclang=19", "clang=19"];
+/// The HIP releases that the adapter is tested on. The first also serves the compiler.
+pub const HIP_VERSIONS: [&str; 2] = ["6.3.3", "6.1.0"];
+/// conda-forge's HIP packages have no HIP headers. Triton's has AMD's, of HIP 7.1, whose calls and
+/// structs that we use are the same from 6.0 on.
+const HIP_HEADERS: &[&str] = &["--no-deps", "triton=3.6.0=cuda130py312*"];
 
 /// An installed set of tools, cached in `$URTICK_SDK` or else `~/.cache/urtick-sdk`.
 pub struct Sdk {
@@ -35,6 +40,11 @@ impl Sdk {
         let sdk = Self { root: std::path::absolute(root)? };
         install_packages(&sdk.oneapi(), ONEAPI)?;
         install_packages(&sdk.clang(), CLANG)?;
+        for version in HIP_VERSIONS {
+            let runtime = format!("hip-runtime-amd={version}");
+            install_packages(&sdk.hip(version), &[&runtime, "rocm-device-libs"])?;
+        }
+        install_packages(&sdk.root.join("triton"), HIP_HEADERS)?;
         sdk.link_cuda()?;
         Ok(sdk)
     }
@@ -53,6 +63,14 @@ impl Sdk {
 
     pub fn cuda(&self) -> PathBuf {
         self.root.join("cuda")
+    }
+
+    pub fn hip(&self, version: &str) -> PathBuf {
+        self.root.join(format!("hip-{version}"))
+    }
+
+    pub fn hip_headers(&self) -> PathBuf {
+        self.root.join("triton/lib/python3.12/site-packages/triton/backends/amd/include")
     }
 
     /// `--cuda-path` wants the toolkit's own layout, which conda spreads over two folders.

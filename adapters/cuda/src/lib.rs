@@ -15,7 +15,7 @@ use std::sync::Arc;
 use once_cell::sync::OnceCell;
 use urtick_driver::vendor::{Current, Owned};
 use urtick_driver::{
-    Address, Advice, Backend, DeviceInfo, Discovery, Driver, ErrorKind, Fill, FunctionInfo, Launch,
+    Address, Advice, Backend, DeviceInfo, Discovery, Driver, Fill, FunctionInfo, Launch,
     MarkerKind, MemoryKind, Millis, Priority, Result, Rows, StreamKind, Word, ask, call, fetch,
 };
 
@@ -116,13 +116,8 @@ unsafe impl Driver for CudaDriver {
         self.with(|api| unsafe {
             let (mut low, mut high) = (0, 0);
             call!(api, cuCtxGetStreamPriorityRange(&mut low, &mut high))?;
-            let create = |flags, priority| {
-                let priority = match priority {
-                    Priority::Low => low,
-                    Priority::Normal => 0,
-                    Priority::High => high,
-                };
-                fetch!(api, cuStreamCreateWithPriority(flags, priority))
+            let create = |flags, priority: Priority| {
+                fetch!(api, cuStreamCreateWithPriority(flags, priority.within(low, high)))
             };
             let raw = match kind {
                 StreamKind::Work(priority) => create(CU_STREAM_NON_BLOCKING, priority)?,
@@ -204,12 +199,7 @@ unsafe impl Driver for CudaDriver {
                 }
             })
         });
-        address.map(Address).map_err(|cause| match (cause.kind(), kind) {
-            (ErrorKind::OutOfDeviceMemory, MemoryKind::Host) => {
-                cause.explain(ErrorKind::OutOfHostMemory, "cannot pin that much host memory")
-            }
-            _ => cause,
-        })
+        address.map(Address)
     }
 
     unsafe fn free(&self, kind: MemoryKind, address: Address) -> Result<()> {
@@ -283,9 +273,8 @@ unsafe impl Driver for CudaDriver {
                 [CU_MEM_ADVISE_SET_ACCESSED_BY, CU_MEM_ADVISE_UNSET_ACCESSED_BY]
             }
         };
-        let about_host = matches!(advice, Advice::PreferHost | Advice::AccessedByHost);
         let (advice, place) =
-            (if set { on } else { off }, if about_host { HOST } else { self.device });
+            (if set { on } else { off }, if advice.is_about_host() { HOST } else { self.device });
         // SAFETY: the driver checks the range, and changes none of its contents.
         self.with(|api| unsafe { call!(api, cuMemAdvise(pointer(address), bytes, advice, place)) })
     }

@@ -117,3 +117,23 @@ impl Worker {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_idle_worker_ends_and_the_stream_still_works() {
+        let (stream, marker) = (Stream::new(false), Marker::default());
+        stream.record(&marker).unwrap();
+        // The thread holds the other reference.
+        let ended = (0..6000).any(|_| {
+            std::thread::sleep(Duration::from_millis(10));
+            Arc::strong_count(&stream.worker) == 1
+        });
+        assert!(ended);
+        stream.record(&marker).unwrap();
+        stream.worker.wait();
+        assert!(marker.recording().unwrap().get().is_some());
+    }
+}

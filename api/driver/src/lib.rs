@@ -48,6 +48,8 @@ pub unsafe trait Driver: Sized + Send + Sync + 'static {
     /// Whether a global offset needs the kernel's twin, `<name>_with_offset`, which SYCL's GPU
     /// compilers emit with three `u32` as one more parameter. Otherwise see [`Launch::offset`].
     const OFFSET_TWIN: bool;
+    /// Whether a [`Fill`] may have gaps between its words.
+    const STRIDED_FILL: bool = true;
 
     /// An ordered queue of device work.
     type Stream: Send + Sync;

@@ -16,6 +16,17 @@ pub enum Priority {
     High,
 }
 
+impl Priority {
+    /// Its number, given a driver's lowest and highest.
+    pub fn within(self, low: i32, high: i32) -> i32 {
+        match self {
+            Self::Low => low,
+            Self::Normal => 0,
+            Self::High => high,
+        }
+    }
+}
+
 /// What a stream is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StreamKind {
@@ -64,6 +75,13 @@ pub enum Advice {
     AccessedByDevice,
     /// The host should keep it mapped.
     AccessedByHost,
+}
+
+impl Advice {
+    /// Whether the place that it speaks of is the host.
+    pub fn is_about_host(self) -> bool {
+        matches!(self, Self::PreferHost | Self::AccessedByHost)
+    }
 }
 
 /// A copy of `height` rows of `width` bytes.

@@ -239,7 +239,11 @@ impl<D: Driver> Ready<'_, D> {
                     })
                     .try_for_each(|rows| driver.copy_rows(stream, &rows)),
                 Work::Fill { to, size, pattern } => {
-                    fill::passes(to, size, pattern).try_for_each(|pass| driver.fill(stream, &pass))
+                    fill::passes(to, size, pattern, D::STRIDED_FILL).try_for_each(|pass| match pass
+                    {
+                        fill::Pass::Fill(fill) => driver.fill(stream, &fill),
+                        fill::Pass::Copy { to, from, size } => driver.copy(stream, to, from, size),
+                    })
                 }
                 Work::Prefetch(address, size) => driver.prefetch(stream, address, size),
             }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use urtick_driver::{ALLOCATION_ALIGNMENT, Address, Advice, Driver, MemoryKind, Result, ensure};
+use urtick_driver::{
+    ALLOCATION_ALIGNMENT, Address, Advice, Driver, ErrorKind, MemoryKind, Result, ensure,
+};
 
 use crate::{Access, Buffer, Command, Context, Device, Event, Queue, Request};
 
@@ -56,7 +58,15 @@ impl<D: Driver> Allocation<D> {
         ensure!(supported, Unsupported, "{} has no shared memory", info.name);
 
         let padding = alignment.saturating_sub(ALLOCATION_ALIGNMENT);
-        let base = device.open()?.allocate(kind, size.saturating_add(padding))?;
+        let base =
+            device.open()?.allocate(kind, size.saturating_add(padding)).map_err(|cause| {
+                // GPU drivers have one code for running out of any memory.
+                match (cause.kind(), kind) {
+                    (ErrorKind::OutOfDeviceMemory, MemoryKind::Host) => cause
+                        .explain(ErrorKind::OutOfHostMemory, "cannot pin that much host memory"),
+                    _ => cause,
+                }
+            })?;
         let address = Address(base.0.next_multiple_of(alignment));
         let (context, device) = (Arc::clone(context), Arc::clone(device));
         Ok(Self { context, device, kind, base, address, size })

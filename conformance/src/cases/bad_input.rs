@@ -18,6 +18,7 @@ cases![
     objects_of_another_context,
     corrupt_images,
     an_image_that_does_not_compile,
+    code_for_another_architecture,
     a_missing_kernel,
     times_without_profiling,
     a_function_that_is_not_supported,
@@ -438,6 +439,20 @@ fn an_image_that_does_not_compile(rig: &Rig) {
     );
     let log = text!(urProgramGetBuildInfo(program, rig.device, UR_PROGRAM_BUILD_INFO_LOG));
     assert!(log.contains("line 4"), "{log}");
+}
+
+fn code_for_another_architecture(rig: &Rig) {
+    if rig.backend() != UR_BACKEND_HIP {
+        skip("only on HIP is the suite's image for one architecture");
+    }
+    // The low byte of the ELF flags names the GPU: these are gfx908 and gfx90a.
+    let mut image = rig.image();
+    image[48] = if image[48] == 0x30 { 0x3f } else { 0x30 };
+    let program = rig.try_program(&image, &[]).unwrap();
+    refused!(UR_RESULT_ERROR_PROGRAM_BUILD_FAILURE, urProgramBuild(rig.context, program, null()));
+    let (message, own) =
+        (api::last_error(), text!(urDeviceGetInfo(rig.device, UR_DEVICE_INFO_VERSION)));
+    assert!(message.contains(&own), "{message}");
 }
 
 fn a_missing_kernel(rig: &Rig) {

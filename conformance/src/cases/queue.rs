@@ -16,6 +16,7 @@ cases![
     independent_commands_overtake,
     a_blocking_call_returns_with_the_data,
     threads_share_a_queue,
+    a_waiting_thread_holds_up_no_other,
     handles_are_released_in_any_order_with_work_in_flight,
 ];
 
@@ -163,10 +164,16 @@ fn a_wait_without_a_list_waits_for_all_before(rig: &Rig) {
     assert!(waits.iter().all(|wait| wait.status() == UR_EVENT_STATUS_COMPLETE));
 }
 
+/// Streams can share a hardware channel, so it is enough that one of several does. Few other cases
+/// make streams of low priority, which leaves these the channels to themselves.
 fn independent_commands_overtake(rig: &Rig) {
-    let (queue, gate, short) = (rig.queue(OUT_OF_ORDER), rig.gate(), rig.spin(0).0);
+    let (queue, gate, short) =
+        (rig.queue(OUT_OF_ORDER | UR_QUEUE_FLAG_PRIORITY_LOW), rig.gate(), rig.spin(0).0);
     let held = queue.launch(gate.kernel, 1, &[]);
-    queue.launch(short, 1, &[]).wait();
+    let others = [(); 3].map(|()| queue.launch(short, 1, &[]));
+    while others.iter().all(|other| other.status() != UR_EVENT_STATUS_COMPLETE) {
+        thread::yield_now();
+    }
     assert_ne!(held.status(), UR_EVENT_STATUS_COMPLETE);
     gate.open();
     queue.finish();
@@ -211,6 +218,18 @@ fn threads_share_a_queue(rig: &Rig) {
         });
         assert_eq!(queue.read::<u32>(data, 4), [mixed(0..300); 4]);
     }
+}
+
+fn a_waiting_thread_holds_up_no_other(rig: &Rig) {
+    let (queues, gate) = ([(); 2].map(|()| rig.queue(PROFILING)), rig.gate());
+    let event = queues[0].launch(gate.kernel, 1, &[]);
+    thread::scope(|scope| {
+        scope.spawn(|| event.wait());
+        thread::sleep(std::time::Duration::from_millis(50));
+        assert_ne!(event.status(), UR_EVENT_STATUS_COMPLETE);
+        let _later = queues.map(|queue| queue.barrier(&[&event]));
+        gate.open();
+    });
 }
 
 fn handles_are_released_in_any_order_with_work_in_flight(rig: &Rig) {

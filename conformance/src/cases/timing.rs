@@ -23,6 +23,7 @@ cases![
     a_blocking_tag_is_done_on_return,
     a_fill_of_many_passes_is_timed_whole,
     two_devices_share_the_timebase,
+    a_command_waits_for_one_on_another_device,
 ];
 
 fn monotonic() -> u64 {
@@ -317,4 +318,18 @@ fn two_devices_share_the_timebase(rig: &Rig) {
     events[499].end();
     assert_chain(events.iter().map(|event| event.times().ordered()));
     queues.into_iter().for_each(|queue| ok!(urQueueRelease(queue.0)));
+}
+
+/// Times alone could be in order by correction, so this holds the first command up and looks.
+fn a_command_waits_for_one_on_another_device(rig: &Rig) {
+    let rigs = rig.pair();
+    let (queues, gate) = (rigs.each_ref().map(|rig| rig.queue(PROFILING)), rigs[0].gate());
+    let kernel = rigs[1].spin(0).0;
+    queues[1].launch(kernel, 1, &[]).wait();
+    let first = queues[0].launch(gate.kernel, 1, &[]);
+    let second = queues[1].launch(kernel, 1, &[&first]);
+    thread::sleep(std::time::Duration::from_millis(200));
+    assert_eq!(second.status(), UR_EVENT_STATUS_SUBMITTED);
+    gate.open();
+    assert!(second.start() >= first.end());
 }

@@ -91,26 +91,31 @@ impl<D: Driver> Queue<D> {
         let end_kind = if timed { MarkerKind::TimedOrder } else { MarkerKind::Order };
         let needs_end = request.event || (fences && self.lanes.len() > 1);
         let needs_start = timed && command.does_work();
-        let submit = timed.then(|| device.now());
 
         // A command that comes hard on another's heels, with nothing between them, starts at that
         // one's end marker: a marker of its own would be reached hardly later.
-        let follows = needs_start && tail.waits.is_empty() && submit < in_flight_until;
-        let shared = previous.filter(|_| follows).map(|it| it.timeline.end_marker(it.number));
-        let shared = shared.transpose()?.flatten();
+        let follows = |time| needs_start && tail.waits.is_empty() && time < in_flight_until;
+        let shared =
+            previous.filter(|_| follows(queued)).map(|it| it.timeline.end_marker(it.number));
+        let mut shared = shared.transpose()?.flatten();
         // Both are taken first, so that making one is not billed to the command.
         let own_start = (needs_start && shared.is_none()).then_some(MarkerKind::Time);
-        let [own, end] =
-            device.pool.take_markers(&device.driver, [own_start, needs_end.then_some(end_kind)])?;
-        let submit = if shared.is_some() { Some(device.now()) } else { submit };
+        let kinds = [own_start, needs_end.then_some(end_kind)];
+        let [mut own, end] = device.pool.take_markers(&device.driver, kinds)?;
+        let submit = timed.then(|| device.now());
+        if shared.take_if(|_| !follows(submit)).is_some() {
+            own = Some(device.pool.take_marker(&device.driver, MarkerKind::Time)?);
+        }
         own.iter().try_for_each(|own| device.driver.record(stream, own))?;
         command.issue(&device.driver, stream)?;
         let Some(end) = end else { return Ok(None) };
-        device.driver.record(stream, &end)?;
         // The application's work on the null stream can come between two of ours.
-        if needs_start && self.options.null_stream == NullStream::Independent {
-            tail.in_flight_until = Some(device.now() + device.clock.marker_latency());
-        }
+        let is_shareable = needs_start && self.options.null_stream == NullStream::Independent;
+        let recording = is_shareable.then(|| device.now());
+        device.driver.record(stream, &end)?;
+        // It may have left at the call's end, unless the thread was held up after that.
+        let latency = device.clock.marker_latency();
+        tail.in_flight_until = recording.map(|began| device.now().min(began + latency) + latency);
 
         let queued = queued.filter(|_| !command.is_tag);
         let stamps = submit.map(|submit| (queued.unwrap_or(submit).min(submit), submit));

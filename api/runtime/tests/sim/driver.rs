@@ -41,6 +41,8 @@ pub struct State {
     pub calls: BTreeMap<&'static str, usize>,
     /// Calls that fail, each so many more times.
     pub failing: BTreeMap<&'static str, usize>,
+    /// The next such call takes this much longer, after it has had its effect.
+    pub stall: Option<(&'static str, u64)>,
     /// Added to the next stamps, one each.
     pub skews: Vec<i64>,
     /// No marker on a profiling stream is reached before this.
@@ -49,6 +51,12 @@ pub struct State {
     channels: BTreeMap<(usize, usize), u64>,
     streams: BTreeMap<usize, usize>,
     random: u64,
+}
+
+impl State {
+    fn stall_in(&mut self, call: &str) {
+        self.now += self.stall.take_if(|(name, _)| *name == call).map_or(0, |(_, nanos)| nanos);
+    }
 }
 
 /// A device, and when it next wants tending unless it is asleep.
@@ -233,7 +241,7 @@ unsafe impl Driver for Sim {
     }
 
     fn create_marker(&self, kind: MarkerKind) -> Result<Marker> {
-        drop(self.world.call("create marker")?);
+        self.world.call("create marker")?.stall_in("create marker");
         Ok(Marker {
             device: self.index,
             timed: kind != MarkerKind::Order,
@@ -261,6 +269,7 @@ unsafe impl Driver for Sim {
                 (std::mem::replace(&mut stream.last_marker.lock().unwrap(), time), time);
             error += if state.skews.is_empty() { 0 } else { state.skews.remove(0) };
         }
+        state.stall_in("record");
         let origin = 7_777_777_777 * (self.index as i64 + 1);
         *recording =
             Some((time, origin + time as i64 + (time as f64 * drift_ppm / 1e6) as i64 + error));

@@ -217,6 +217,24 @@ fn a_command_is_not_billed_for_what_came_before_it() {
 }
 
 #[test]
+fn a_stall_inside_a_submission_is_not_billed_to_a_command() {
+    for call in ["create marker", "record"] {
+        let bench = Bench::new(&[PERFECT]);
+        let queue = bench.queue(0, false, true);
+        bench.spin(&queue, 0, &[]).event.end().unwrap();
+        // These keep the pool empty.
+        let mut commands: Vec<_> = (0..20).map(|_| bench.spin(&queue, 100, &[])).collect();
+        bench.world.state().stall = Some((call, 200 * MICRO));
+        commands.extend([(); 2].map(|()| bench.spin(&queue, 100, &[])));
+        bench.world.sleep(SECOND);
+        assert!(bench.world.state().stall.is_none());
+        for timed in commands {
+            assert!(timed.event.times().unwrap().duration().as_micros() < 5, "{call}");
+        }
+    }
+}
+
+#[test]
 fn the_clock_recovers_when_its_stream_is_free_again() {
     let bench = Bench::new(&drifting(100.0));
     let queue = bench.queue(0, false, true);

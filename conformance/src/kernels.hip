@@ -1,0 +1,54 @@
+// The kernels of kernels.rs, for HIP. TICK is the nanoseconds in a step of the wall clock.
+typedef unsigned int u32;
+typedef unsigned long long u64;
+
+extern __shared__ __attribute__((aligned(128))) unsigned char local_memory[];
+
+extern "C" __global__ void spin(u64 nanos, u64 *took) {
+  const u64 begin = wall_clock64();
+  u64 passed = 0;
+  while (passed < nanos)
+    passed = (wall_clock64() - begin) * TICK;
+  *took = passed;
+}
+
+extern "C" __global__ void gate(u32 *flags) {
+  const u64 begin = wall_clock64();
+  while (__atomic_load_n(flags, __ATOMIC_SEQ_CST) == 0)
+    if ((wall_clock64() - begin) * TICK > 5000000000)
+      return __atomic_store_n(flags + 1, 1, __ATOMIC_SEQ_CST);
+}
+
+extern "C" __global__ void mix(u32 *data, u32 value) {
+  const u32 i = blockIdx.x * blockDim.x + threadIdx.x;
+  data[i] = 3 * data[i] + value;
+}
+
+extern "C" __global__ void reverse(u32 *data, u32 bytes, u32 words) {
+  const u32 i = blockIdx.x * blockDim.x + threadIdx.x;
+  u32 *tile = reinterpret_cast<u32 *>(local_memory + words);
+  tile[threadIdx.x] = data[i];
+  __syncthreads();
+  local_memory[bytes] = 7;
+  __syncthreads();
+  data[i] = tile[blockDim.x - 1 - threadIdx.x] + local_memory[bytes];
+}
+
+struct Offset {
+  u32 x, y, z;
+};
+
+__device__ void write_ids(u32 *out, Offset offset) {
+  const u32 x = blockIdx.x * blockDim.x + threadIdx.x;
+  const u32 y = blockIdx.y * blockDim.y + threadIdx.y;
+  const u32 z = blockIdx.z * blockDim.z + threadIdx.z;
+  out += 4 * ((z * gridDim.y * blockDim.y + y) * gridDim.x * blockDim.x + x);
+  out[0] = x + offset.x;
+  out[1] = y + offset.y;
+  out[2] = z + offset.z;
+  out[3] = blockDim.x * blockDim.y * blockDim.z;
+}
+
+extern "C" __global__ void ids(u32 *out) { write_ids(out, {0, 0, 0}); }
+
+extern "C" __global__ void ids_with_offset(u32 *out, Offset offset) { write_ids(out, offset); }

@@ -1,0 +1,89 @@
+//! A stand-in for `libhsa-runtime64.so.1`, on which AMD's real HIP runtime runs. It never ships.
+//!
+//! It presents a CPU and some gfx90a GPUs, and works through their packet queues on threads. It
+//! runs no GPU code. The conformance suite's kernels and the built-in one run as their host twins,
+//! HIP's own copy and fill kernels as what they would do, and any other kernel as a pause.
+//!
+//! Preload it: conda's HIP has an `RPATH`, which outranks the library path.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `STANDIN_HSA_DEVICES` | the number of GPUs, by default 2 |
+//! | `STANDIN_HSA_HIP` | HIP's version, as its own kernels took other parameters before 6.2 |
+//! | `STANDIN_HSA_KERNEL_US` | the pause, by default none |
+//! | `STANDIN_HSA_LOG` | a file that gets a line for each barrier, and each kernel but HIP's own |
+//!
+//! Its functions trust their pointers, as the real ones do. Handles that point to something are
+//! references here.
+
+#![allow(non_upper_case_globals)]
+
+mod agent;
+mod kernel;
+mod memory;
+mod queue;
+mod signal;
+mod sys;
+
+use std::ffi::c_void;
+
+use sys::*;
+
+const OK: hsa_status_t = HSA_STATUS_SUCCESS;
+
+/// Where a query's answer goes. Its type depends on the question.
+#[repr(transparent)]
+struct Answer(*mut c_void);
+
+impl Answer {
+    fn put<T>(self, value: T) -> hsa_status_t {
+        // SAFETY: the caller gives room for the type that HSA specifies, which each user names.
+        unsafe { self.0.cast::<T>().write_unaligned(value) };
+        OK
+    }
+
+    fn text(self, text: &str) -> hsa_status_t {
+        // SAFETY: HSA's texts have room for 64 bytes, or for the length that was asked for before.
+        unsafe { self.0.copy_from(format!("{text}\0").as_ptr().cast(), text.len() + 1) };
+        OK
+    }
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().expect("a number"))
+}
+
+/// Defines functions that look at no argument and give one status.
+macro_rules! always {
+    ($status:expr => $($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() -> hsa_status_t {
+            $status
+        }
+    )*};
+}
+
+// With one memory and no real code objects, these have nothing to do.
+always!(OK =>
+    hsa_init hsa_shut_down hsa_amd_agents_allow_access hsa_amd_coherency_set_type
+    hsa_amd_memory_unlock hsa_memory_register hsa_memory_deregister
+    hsa_amd_profiling_async_copy_enable hsa_amd_profiling_set_profiler_enabled
+    hsa_amd_queue_set_priority hsa_amd_queue_cu_set_mask hsa_queue_destroy
+    hsa_code_object_reader_create_from_memory hsa_code_object_reader_destroy
+    hsa_executable_agent_global_variable_define hsa_executable_destroy hsa_executable_freeze
+    hsa_executable_iterate_symbols hsa_executable_load_agent_code_object
+    hsa_system_get_major_extension_table
+);
+
+// HIP links to these, but nothing that the tests do may depend on them.
+always!(HSA_STATUS_ERROR =>
+    hsa_amd_image_create hsa_amd_interop_map_buffer hsa_amd_interop_unmap_buffer
+    hsa_amd_ipc_memory_attach hsa_amd_ipc_memory_create hsa_amd_ipc_memory_detach
+    hsa_amd_pointer_info hsa_amd_signal_value_pointer hsa_amd_svm_attributes_get
+    hsa_amd_svm_attributes_set hsa_amd_svm_prefetch_async hsa_amd_vmem_address_free
+    hsa_amd_vmem_address_reserve hsa_amd_vmem_export_shareable_handle hsa_amd_vmem_get_access
+    hsa_amd_vmem_handle_create hsa_amd_vmem_handle_release hsa_amd_vmem_import_shareable_handle
+    hsa_amd_vmem_map hsa_amd_vmem_set_access hsa_amd_vmem_unmap hsa_ext_image_create
+    hsa_ext_image_create_with_layout hsa_ext_image_data_get_info hsa_ext_image_destroy
+    hsa_ext_image_export hsa_ext_image_import hsa_ext_sampler_create hsa_ext_sampler_destroy
+);
