@@ -1,4 +1,4 @@
-//! The conformance suite on each back end.
+//! The conformance suite on each back end. `releases.rs` runs it through the real loaders.
 
 mod common;
 
@@ -6,20 +6,30 @@ use std::process::ExitCode;
 
 use libtest_mimic::Arguments;
 use urtick_conformance::Target;
+use urtick_sys::RELEASES;
 
 fn main() -> ExitCode {
     urtick_conformance::serve_if_worker();
-    let mut host = Target::new("host", common::adapter(common::HOST));
-    host.needs_device = true;
-
-    let mut standin = Target::new("cuda-standin", common::adapter(common::CUDA));
-    standin.needs_device = true;
-    standin.environment.push(("LD_LIBRARY_PATH", common::standin_cuda_dir().into()));
+    let mut targets = Vec::new();
+    for (index, release) in RELEASES.iter().enumerate() {
+        let mut add = |name: &str, file| {
+            let mut target =
+                Target::new(&format!("{name}-{}", release.name), common::adapter(file));
+            (target.release, target.needs_device) = (release, true);
+            target.environment.push(("LD_LIBRARY_PATH", common::standin_cuda_dir().into()));
+            targets.push(target);
+        };
+        add("host", common::HOST);
+        // A back end knows of no release, so the first and the last reach all of it.
+        if index == 0 || index == RELEASES.len() - 1 {
+            add("cuda-standin", common::CUDA);
+        }
+    }
 
     // Skipped where there is no such GPU. `hip.rs` runs the suite on HIP over a stand-in.
     let cuda = Target::new("cuda", common::adapter(common::CUDA));
     let hip = Target::new("hip", common::adapter(common::HIP));
 
-    let trials = [host, standin, cuda, hip].into_iter().flat_map(Target::trials).collect();
+    let trials = targets.into_iter().chain([cuda, hip]).flat_map(Target::trials).collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

@@ -9,9 +9,10 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use libloading::Library;
 use urtick_cuda::CudaDriver;
 use urtick_runtime::{
-    Allocation, Command, Context, MemoryKind, Platform, Priority, Queue, QueueOptions, Saxpy,
+    Address, Allocation, Command, Context, Event, Graph, MemoryKind, Platform, Priority, Queue,
+    QueueOptions, Saxpy,
 };
-use urtick_sys::v2025_3::*;
+use urtick_sys::*;
 
 // SAFETY: it is our own library.
 static STANDIN: LazyLock<Library> =
@@ -90,17 +91,29 @@ fn only_a_queue_opens_its_device() {
 /// SYCL learns of a device's aspects by asking for the size of each answer.
 #[test]
 fn asking_what_a_device_can_do_does_not_open_it() {
+    // The adapter reads its release from the environment, which only a new process can be given.
+    let release = &RELEASES[0];
+    if std::env::var_os(RELEASE_VARIABLE).is_none() {
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        let (out, _) =
+            common::ends_with(0, again.arg("asking_what").env(RELEASE_VARIABLE, release.name));
+        return assert!(out.contains("1 passed"), "{out}");
+    }
     let _setup = Setup::new();
-    let (mut table, mut adapter, mut platform, mut device) =
-        (Dispatch::default(), null_mut(), null_mut(), null_mut());
+    let (mut slots, mut adapter, mut platform, mut device) =
+        (Vec::new(), null_mut(), null_mut(), null_mut());
     // SAFETY: it is our adapter, called as UR specifies.
     unsafe {
         let library = Library::new(common::adapter(common::CUDA)).unwrap();
-        for part in TABLES {
-            let getter = library
-                .get::<unsafe extern "C" fn(u32, *mut Dispatch) -> u32>(part.getter.as_bytes());
-            getter.unwrap()(UR_API_VERSION_CURRENT, (&raw mut table).byte_add(part.slots[0]));
+        for part in release.tables {
+            let mut own = vec![None; part.slots.len()];
+            library.get::<Getter>(part.getter.as_bytes()).unwrap()(
+                UR_API_VERSION_CURRENT,
+                own.as_mut_ptr().cast(),
+            );
+            slots.append(&mut own);
         }
+        let table = release.functions(slots);
         table.urAdapterGet.unwrap()(1, &mut adapter, null_mut());
         table.urPlatformGet.unwrap()(adapter, 1, &mut platform, null_mut());
         table.urDeviceGet.unwrap()(platform, UR_DEVICE_TYPE_GPU, 1, &mut device, null_mut());
@@ -112,6 +125,73 @@ fn asking_what_a_device_can_do_does_not_open_it() {
         }
     }
     assert_eq!(count(c"contexts"), 0);
+}
+
+#[test]
+fn small_allocations_seldom_reach_the_driver() {
+    let setup = Setup::new();
+    let queue = setup.queue(0, |_| {});
+    let churn = || {
+        for size in (1..=10_000).map(|it| it * 7) {
+            let memory = Allocation::new(&setup.context, queue.device(), MemoryKind::Device, size);
+            queue.submit(Command::fill(memory.unwrap().span(), &[0]), &[]).unwrap().wait().unwrap();
+        }
+    };
+    let [allocations, frees, waits] =
+        growth([c"cuMemAlloc_v2", c"cuMemFree_v2", c"cuCtxSynchronize"], churn);
+    assert!(allocations <= 32 && frees + waits == 0, "{allocations}, {frees} and {waits}");
+}
+
+#[test]
+fn a_graph_is_one_launch_however_many_commands_it_has() {
+    let setup = Setup::new();
+    let queue = setup.queue(0, |_| {});
+    let graph = Graph::new(&setup.context, queue.device(), true).unwrap();
+    // The graph keeps its memory.
+    for _ in 0..10 {
+        let memory = Allocation::new(&setup.context, queue.device(), MemoryKind::Device, 8 << 20);
+        graph.add(Command::fill(memory.unwrap().span(), &[1]), &[], &[]).unwrap();
+    }
+    graph.finalize().unwrap();
+    let launches = || (0..3).for_each(|_| queue.post(Command::graph(&graph), &[]).unwrap());
+    assert_eq!(growth([c"cuGraphLaunch", c"cuMemsetD8Async"], launches), [3, 0]);
+    assert_eq!(growth([c"cuMemFree_v2"], || drop(graph)), [10]);
+}
+
+#[test]
+fn native_objects_are_destroyed_only_if_they_are_owned() {
+    let setup = Setup::new();
+    let (context, queue) = (&setup.context, setup.queue(0, |_| {}));
+    queue.post(Command::nothing(), &[]).unwrap();
+    let create = |function: &[u8], argument: usize| {
+        let mut handle = 0;
+        // SAFETY: these functions take a place for their handle, then at most two integers.
+        let result =
+            unsafe {
+                STANDIN
+                    .get::<unsafe extern "C" fn(&mut usize, usize, usize) -> u32>(function)
+                    .unwrap()(&mut handle, argument, 0)
+            };
+        assert_eq!(result, 0);
+        handle
+    };
+    let (stream, event, memory) = (
+        create(b"cuStreamCreateWithPriority", 1),
+        create(b"cuEventCreate", 0),
+        create(b"cuMemAlloc_v2", 64),
+    );
+    for owned in [false, true] {
+        // SAFETY: they are live until they are handed over.
+        let adopt = || unsafe {
+            Queue::adopt(context, queue.device(), QueueOptions::default(), stream, owned).unwrap();
+            Event::adopt(queue.device(), event, owned).unwrap();
+            Allocation::adopt(context, Address(memory), owned).unwrap();
+        };
+        assert_eq!(
+            growth([c"cuStreamDestroy_v2", c"cuEventDestroy_v2", c"cuMemFree_v2"], adopt),
+            [usize::from(owned); 3]
+        );
+    }
 }
 
 /// intel/llvm#8390

@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
-use common::ends_with;
+use common::{ends_with, folder};
 use libloading::Library;
 use libtest_mimic::{Arguments, Completion, Trial};
 use urtick_conformance::{Target, hiprtc};
 use urtick_hip::HipDriver;
 use urtick_runtime::{Context, Platform, Queue};
+use urtick_sys::RELEASES;
 
 /// Makes this program do one job, in a process that has HIP's environment.
 const JOB: &str = "URTICK_TEST_JOB";
@@ -27,23 +28,13 @@ struct Hip {
     prefix: PathBuf,
 }
 
-fn folder(variable: &str) -> PathBuf {
-    env::var_os(variable).unwrap().into()
-}
-
 fn compiled_kernels() -> PathBuf {
     common::scratch().join("conformance-gfx90a.co")
 }
 
 impl Hip {
     fn environment(&self) -> Vec<(&'static str, OsString)> {
-        let standin = env::current_exe().unwrap().with_file_name("liburtick_standin_hsa.so");
-        let libraries = [&self.prefix, &folder("URTICK_TEST_ONEAPI")].map(|it| it.join("lib"));
-        vec![
-            ("LD_PRELOAD", standin.into()),
-            ("LD_LIBRARY_PATH", env::join_paths(libraries).unwrap()),
-            ("STANDIN_HSA_HIP", self.version.clone().into()),
-        ]
+        common::standin_hip(&self.prefix)
     }
 
     fn urtick(&self) -> Command {
@@ -196,6 +187,8 @@ fn trials(all: &[Hip]) -> Vec<Trial> {
         let prefix = format!("hip-{}", hip.version);
         let mut target = Target::new(&prefix, common::adapter(common::HIP));
         target.needs_device = true;
+        // The newest release has every feature, and the oldest is the SYCL programs' here too.
+        target.release = &RELEASES[if index == 0 { RELEASES.len() - 1 } else { 0 }];
         target.environment.extend(hip.environment());
         target
             .environment

@@ -6,14 +6,13 @@
 mod common;
 
 use std::env;
-use std::ffi::c_void;
+
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use common::ends_with;
-use libloading::Library;
+
 use libtest_mimic::{Arguments, Completion, Trial};
-use urtick_sys::v2025_3::{Dispatch, TABLES, UR_API_VERSION_CURRENT};
 
 /// Makes the loader open both adapters. The GPU outranks the host in SYCL's default selector.
 const BOTH: &str = "cuda:*;native_cpu:*";
@@ -93,20 +92,14 @@ fn a_bad_setting_gets_one_line(kit: &Kit) {
     assert!(!out.contains("[cuda:gpu]"), "{out}");
 }
 
-/// The headers have been wrong about the tables, so this asks the loader how long each one is.
-fn our_tables_are_as_long_as_the_loaders(kit: &Kit) {
-    // SAFETY: it is oneAPI's loader. A getter has this type, and no table is as long as the room.
-    unsafe {
-        let loader = Library::new(kit.oneapi.join("lib/libur_loader.so.0")).unwrap();
-        for table in TABLES {
-            let getter = loader
-                .get::<unsafe extern "C" fn(u32, *mut c_void) -> u32>(table.getter.as_bytes());
-            let mut room = [1_usize; size_of::<Dispatch>() / 8];
-            assert_eq!(getter.unwrap()(UR_API_VERSION_CURRENT, room.as_mut_ptr().cast()), 0);
-            let length = room.iter().rposition(|&slot| slot != 1).unwrap() + 1;
-            assert_eq!(length, table.slots.len(), "{}", table.getter);
-        }
-        std::mem::forget(loader);
+/// These run to their end without an exception. Their kernels' results are checked only on a GPU.
+fn graphs_interop_and_extensions_are_accepted(kit: &Kit) {
+    for (program, last) in
+        [("graph", "each launch"), ("interop", "cuBLAS"), ("extensions", "a linked")]
+    {
+        let output = kit.run(2, &[], program).env("ONEAPI_DEVICE_SELECTOR", BOTH).output().unwrap();
+        let [out, err] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        assert!(err.is_empty() && out.lines().last().unwrap().contains(last), "{out}{err}");
     }
 }
 
@@ -137,7 +130,7 @@ fn main() -> ExitCode {
         a_compiled_kernel_is_launched_and_timed,
         no_ordering_rule_is_broken,
         a_bad_setting_gets_one_line,
-        our_tables_are_as_long_as_the_loaders
+        graphs_interop_and_extensions_are_accepted
     ];
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

@@ -4,33 +4,103 @@ use std::ffi::{CStr, OsStr, c_void};
 use std::sync::OnceLock;
 
 use libloading::Library;
-use urtick_sys::v2025_3::*;
+use urtick_sys::*;
 
-static ADAPTER: OnceLock<(Dispatch, Library)> = OnceLock::new();
+static LOADED: OnceLock<Loaded> = OnceLock::new();
 
-type Getter = unsafe extern "C" fn(ur_api_version_t, *mut c_void) -> ur_result_t;
-
-/// Loads the adapter and asks it for its tables, as UR's loader does.
-pub fn load(path: &OsStr) -> Result<(), String> {
-    // SAFETY: the user asked for this library to be run.
-    let library = unsafe { Library::new(path) }.map_err(|cause| cause.to_string())?;
-    let mut dispatch = Dispatch::default();
-    for table in TABLES {
-        // SAFETY: a getter has this type, and fills the slots of its table.
-        let result = unsafe {
-            let getter =
-                library.get::<Getter>(table.getter.as_bytes()).map_err(|it| it.to_string())?;
-            getter(UR_API_VERSION_CURRENT, (&raw mut dispatch).byte_add(table.slots[0]).cast())
-        };
-        if result != UR_RESULT_SUCCESS {
-            return Err(format!("{} gave {}", table.getter, name(result)));
-        }
-    }
-    ADAPTER.set((dispatch, library)).map_err(|_| "an adapter is loaded already".into())
+pub struct Loaded {
+    pub release: &'static Release,
+    /// The adapter's slots, in the release's order.
+    pub table: Vec<Slot>,
+    /// What cases call: the loader's functions, if there is one.
+    pub functions: Functions,
+    /// The adapter's own. Mistakes go to these, since a loader follows handles unchecked.
+    pub direct: Functions,
+    _library: Library,
 }
 
-pub fn dispatch() -> &'static Dispatch {
-    &ADAPTER.get().expect("the adapter is loaded").0
+fn open(path: &OsStr) -> Result<Library, String> {
+    // SAFETY: the user asked for this library to be run.
+    unsafe { Library::new(path) }.map_err(|cause| cause.to_string())
+}
+
+fn succeeded(function: &str, result: ur_result_t) -> Result<(), String> {
+    (result == UR_RESULT_SUCCESS)
+        .then_some(())
+        .ok_or_else(|| format!("{function} gave {}", name(result)))
+}
+
+/// Loads the adapter and asks it for its tables, as a release's loader does.
+pub fn load(path: &OsStr, release: &'static Release) -> Result<(), String> {
+    let (library, mut table) = (open(path)?, Vec::new());
+    for part in release.tables {
+        let mut slots = vec![None; part.slots.len()];
+        // SAFETY: a getter has this type, and fills the slots of its table.
+        succeeded(part.getter, unsafe {
+            let getter =
+                library.get::<Getter>(part.getter.as_bytes()).map_err(|it| it.to_string())?;
+            getter(UR_API_VERSION_CURRENT, slots.as_mut_ptr().cast())
+        })?;
+        table.append(&mut slots);
+    }
+    let functions = release.functions(table.iter().copied());
+    keep(Loaded { release, table, functions, direct: functions, _library: library })
+}
+
+/// Starts a real loader. The first adapter that it finds is the one under test.
+pub fn load_through(path: &OsStr) -> Result<(), String> {
+    type Init = unsafe extern "C" fn(u32, *mut c_void) -> ur_result_t;
+    let library = open(path)?;
+    // SAFETY: it is a loader, whose functions have their release's types. Every handle begins with
+    // a pointer to its adapter's table.
+    unsafe {
+        let init = *library.get::<Init>(b"urLoaderInit").map_err(|it| it.to_string())?;
+        succeeded("urLoaderInit", init(0, std::ptr::null_mut()))?;
+        let release =
+            Release::of_loader(init as *const c_void).ok_or("the loader's release is unknown")?;
+        let exported =
+            |index: usize| library.get(FUNCTION_NAMES[index].as_bytes()).ok().map(|it| *it);
+        let functions = release.functions(release.slots().map(exported));
+        let (list, mut adapter, mut count) =
+            (functions.urAdapterGet.ok_or("no urAdapterGet")?, std::ptr::null_mut(), 0);
+        succeeded("urAdapterGet", list(0, std::ptr::null_mut(), &mut count))?;
+        let given = std::env::var("UR_ADAPTERS_FORCE_LOAD").map_or(1, |it| it.split(',').count());
+        if count as usize != given {
+            return Err(format!("the loader took {count} of {given} adapters"));
+        }
+        succeeded("urAdapterGet", list(1, &mut adapter, std::ptr::null_mut()))?;
+        let table = std::slice::from_raw_parts(
+            adapter.cast::<*const Slot>().read(),
+            release.slots().count(),
+        )
+        .to_vec();
+        let direct = release.functions(table.iter().copied());
+        keep(Loaded { release, table, functions, direct, _library: library })
+    }
+}
+
+fn keep(loaded: Loaded) -> Result<(), String> {
+    LOADED.set(loaded).map_err(|_| "an adapter is loaded already".into())
+}
+
+pub fn loaded() -> &'static Loaded {
+    LOADED.get().expect("the adapter is loaded")
+}
+
+/// Whether the release has an entry point, in this form.
+macro_rules! has {
+    ($function:ident) => {
+        $crate::api::loaded().functions.$function.is_some()
+    };
+}
+
+/// Skips the case unless it has.
+macro_rules! needs {
+    ($function:ident) => {
+        if !has!($function) {
+            $crate::rig::skip(concat!("this release has no ", stringify!($function)));
+        }
+    };
 }
 
 pub fn name(result: ur_result_t) -> String {
@@ -39,8 +109,11 @@ pub fn name(result: ur_result_t) -> String {
 
 /// Calls an entry point, and gives its result code.
 macro_rules! call {
-    ($function:ident($($argument:expr),*)) => {{
-        let function = $crate::api::dispatch().$function.expect(concat!(stringify!($function), " is null"));
+    ($function:ident $arguments:tt) => {
+        call!(functions.$function $arguments)
+    };
+    ($way:ident.$function:ident($($argument:expr),*)) => {{
+        let function = $crate::api::loaded().$way.$function.expect(concat!(stringify!($function), " is null"));
         // SAFETY: cases pass what UR asks for, or a mistake for which it specifies an error. An
         // adapter that mishandles one takes down only the worker, which is the verdict.
         #[allow(unused_unsafe)]
@@ -96,8 +169,16 @@ macro_rules! text {
 /// Calls an entry point that must fail with a code, and leave a message of its own.
 macro_rules! refused {
     ($code:expr, $function:ident($($argument:expr),*)) => {
-        $crate::api::expect_refusal(stringify!($function($($argument),*)), $code, || call!($function($($argument),*)))
+        $crate::api::expect_refusal(stringify!($function($($argument),*)), $code, || call!(direct.$function($($argument),*)))
     };
+}
+
+/// Whether the device answers a query with `true`.
+pub fn supports(device: ur_device_handle_t, query: ur_device_info_t) -> bool {
+    let mut answer = 0_u8;
+    let result =
+        call!(urDeviceGetInfo(device, query, 1, (&raw mut answer).cast(), std::ptr::null_mut()));
+    result == UR_RESULT_SUCCESS && answer != 0
 }
 
 pub fn adapter() -> ur_adapter_handle_t {

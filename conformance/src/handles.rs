@@ -1,30 +1,12 @@
-//! Shorthands for the calls on kernels, queues and events that most cases make.
+//! Shorthands for the calls on queues and events that most cases make.
 
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
 use bytemuck::Pod;
-use urtick_sys::v2025_3::*;
+use urtick_sys::*;
 
-#[derive(Clone, Copy)]
-pub struct Kernel(pub ur_kernel_handle_t);
-
-impl Kernel {
-    pub fn value<T: Pod>(self, index: u32, value: T) -> Self {
-        ok!(urKernelSetArgValue(self.0, index, size_of::<T>(), null(), (&raw const value).cast()));
-        self
-    }
-
-    pub fn pointer(self, index: u32, pointer: *mut c_void) -> Self {
-        ok!(urKernelSetArgPointer(self.0, index, null(), pointer));
-        self
-    }
-
-    pub fn buffer(self, index: u32, buffer: ur_mem_handle_t) -> Self {
-        ok!(urKernelSetArgMemObj(self.0, index, null(), buffer));
-        self
-    }
-}
+use crate::launch::{Kernel, Launch};
 
 #[derive(Clone, Copy)]
 pub struct Queue(pub ur_queue_handle_t);
@@ -34,17 +16,14 @@ macro_rules! enqueue {
     ($function:ident($($argument:expr),*), $after:expr) => {{
         let after: &[&$crate::handles::Event] = $after;
         let after: Vec<_> = after.iter().map(|event| event.0).collect();
-        let first = if after.is_empty() { std::ptr::null() } else { after.as_ptr() };
+        let first = $crate::launch::first(&after);
         $crate::handles::Event(get!($function($($argument,)* after.len() as u32, first)))
     }};
 }
 
 impl Queue {
     pub fn launch(self, kernel: Kernel, items: usize, after: &[&Event]) -> Event {
-        enqueue!(
-            urEnqueueKernelLaunch(self.0, kernel.0, 1, null(), &items, null(), 0, null()),
-            after
-        )
+        Launch::new(self, kernel, &[items]).submit(after)
     }
 
     pub fn copy(

@@ -3,6 +3,9 @@ typedef unsigned int u32;
 typedef unsigned long long u64;
 
 extern __shared__ __attribute__((aligned(128))) unsigned char local_memory[];
+extern "C" {
+__device__ u32 counter[4];
+}
 
 extern "C" __global__ void spin(u64 nanos, u64 *took) {
   const u64 begin = wall_clock64();

@@ -12,8 +12,11 @@ mod cases;
 pub mod expectations;
 pub mod hiprtc;
 pub mod kernels;
+mod launch;
 mod rig;
 mod runner;
+pub mod survey;
+mod vendor;
 mod worker;
 
 pub use runner::Target;

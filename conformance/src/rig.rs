@@ -8,9 +8,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use bytemuck::Pod;
-use urtick_sys::v2025_3::*;
+use urtick_sys::*;
 
-use crate::handles::{Kernel, Queue};
+use crate::handles::Queue;
+use crate::launch::Kernel;
 use crate::{api, hiprtc, kernels};
 
 pub const IN_ORDER: u32 = 0;
@@ -23,6 +24,9 @@ pub struct Skip(pub &'static str);
 pub fn skip(why: &'static str) -> ! {
     std::panic::resume_unwind(Box::new(Skip(why)))
 }
+
+/// What a case unwinds with when it has passed, and left the device unusable.
+pub struct Spent;
 
 /// All that it makes is released when it is dropped.
 pub struct Rig {
@@ -80,12 +84,19 @@ impl Rig {
         rig
     }
 
-    fn later(&self, cleanup: impl FnOnce() + 'static) {
+    pub fn later(&self, cleanup: impl FnOnce() + 'static) {
         self.cleanups.borrow_mut().push(Box::new(cleanup));
     }
 
     pub fn backend(&self) -> ur_backend_t {
         info!(u32, urPlatformGetInfo(self.platform, UR_PLATFORM_INFO_BACKEND))
+    }
+
+    /// Skips the case unless the device has a feature.
+    pub fn needs(&self, query: ur_device_info_t, why: &'static str) {
+        if !api::supports(self.device, query) {
+            skip(why);
+        }
     }
 
     /// The present on the device's timebase.
@@ -219,7 +230,7 @@ impl Rig {
     pub fn kernel_of(&self, program: ur_program_handle_t, name: &CStr) -> Kernel {
         let kernel = get!(urKernelCreate(program, name.as_ptr()));
         self.later(move || ok!(urKernelRelease(kernel)));
-        Kernel(kernel)
+        Kernel::new(kernel)
     }
 
     /// A kernel that runs for `nanos`, and where it writes how long it did.
@@ -264,6 +275,11 @@ pub struct Gate {
 }
 
 impl Gate {
+    /// Whether the case has yet to open it, and it still runs.
+    pub fn is_shut(&self) -> bool {
+        self.flags.iter().all(|flag| flag.load(SeqCst) == 0)
+    }
+
     #[track_caller]
     pub fn open(&self) {
         assert!(self.flags[1].load(SeqCst) == 0, "a call blocked until the running kernel gave up");

@@ -10,6 +10,7 @@ use std::time::Duration;
 use std::{env, io, thread};
 
 use libtest_mimic::{Completion, Failed, Trial};
+use urtick_sys::{RELEASE_VARIABLE, RELEASES, Release};
 
 use crate::cases;
 use crate::expectations::Expectation;
@@ -23,6 +24,10 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct Target {
     name: String,
     library: PathBuf,
+    /// The release whose tables it is asked for, unless there is a loader.
+    pub release: &'static Release,
+    /// A real loader to call it through, and more adapters for that to load beside it.
+    pub loader: Option<(PathBuf, Vec<PathBuf>)>,
     /// More environment for the adapter, such as where its driver is.
     pub environment: Vec<(&'static str, OsString)>,
     /// The cases that must fail.
@@ -39,6 +44,8 @@ impl Target {
         Self {
             name: name.into(),
             library,
+            release: &RELEASES[0],
+            loader: None,
             environment,
             expected_failures: &[],
             needs_device: false,
@@ -66,15 +73,15 @@ impl Target {
         let mut worker = slot.take().map_or_else(|| Worker::start(self), Ok)?;
         let verdict = worker.run(case)?;
         // A failure may have left the adapter in any state.
-        *slot = Some(worker).filter(|_| !matches!(verdict, Verdict::Failed(_)));
+        *slot = Some(worker).filter(|_| !matches!(verdict, Verdict::Failed(_) | Verdict::Spent));
         Ok(verdict)
     }
 
     fn judge(&self, case: &str, verdict: Verdict) -> Result<Completion, Failed> {
         let expected = self.expected_failures.iter().find(|(name, _)| *name == case);
         match (verdict, expected) {
-            (Verdict::Passed, None) => Ok(Completion::Completed),
-            (Verdict::Passed, Some((_, why))) => {
+            (Verdict::Passed | Verdict::Spent, None) => Ok(Completion::Completed),
+            (Verdict::Passed | Verdict::Spent, Some((_, why))) => {
                 Err(format!("passed, but should fail: {why}").into())
             }
             (Verdict::Failed(cause), None) => Err(cause.into()),
@@ -96,8 +103,21 @@ struct Worker {
 
 impl Worker {
     fn start(target: &Target) -> io::Result<Self> {
-        let mut child = Command::new(env::current_exe()?)
-            .env(LIBRARY_VARIABLE, &target.library)
+        let mut command = Command::new(env::current_exe()?);
+        match &target.loader {
+            None => command
+                .env(LIBRARY_VARIABLE, &target.library)
+                .env(RELEASE_VARIABLE, target.release.name),
+            Some((loader, others)) => {
+                let adapters: Vec<_> =
+                    [&target.library].into_iter().chain(others).map(|it| it.as_os_str()).collect();
+                command
+                    .env(LIBRARY_VARIABLE, loader)
+                    .env_remove(RELEASE_VARIABLE)
+                    .env("UR_ADAPTERS_FORCE_LOAD", adapters.join(",".as_ref()))
+            }
+        };
+        let mut child = command
             .envs(target.environment.iter().cloned())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -4,15 +4,20 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Mutex;
 use std::{env, fmt, io, process};
 
-use crate::rig::{Rig, Skip};
+use urtick_sys::{RELEASE_VARIABLE, Release};
+
+use crate::rig::{Rig, Skip, Spent};
 use crate::{api, cases};
 
+/// Names the adapter, or without a release the loader.
 pub(crate) const LIBRARY_VARIABLE: &str = "URTICK_CONFORMANCE_WORKER";
 /// Tells a verdict from whatever the adapter prints.
 const MARK: &str = "@verdict ";
 
 pub(crate) enum Verdict {
     Passed,
+    /// It passed, and the next case needs a new worker.
+    Spent,
     Failed(String),
     /// The case does not apply to this device.
     Skipped(String),
@@ -24,6 +29,7 @@ impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (kind, text) = match self {
             Self::Passed => ("passed", ""),
+            Self::Spent => ("spent", ""),
             Self::Failed(text) => ("failed", &**text),
             Self::Skipped(text) => ("skipped", &**text),
             Self::Absent(text) => ("absent", &**text),
@@ -36,6 +42,7 @@ impl Verdict {
     pub fn parse(line: &str) -> Option<Self> {
         Some(match line.split_once(MARK)?.1.split_once(' ')? {
             ("passed", _) => Self::Passed,
+            ("spent", _) => Self::Spent,
             ("skipped", text) => Self::Skipped(text.into()),
             ("absent", text) => Self::Absent(text.into()),
             (_, text) => Self::Failed(text.into()),
@@ -50,7 +57,10 @@ pub fn serve_if_worker() {
     panic::set_hook(Box::new(|panic| {
         FIRST_PANIC.lock().expect("the hook does not panic").get_or_insert(panic.to_string());
     }));
-    let loaded = api::load(&library);
+    let loaded = match env::var(RELEASE_VARIABLE).ok().as_deref().and_then(Release::named) {
+        Some(release) => api::load(&library, release),
+        None => api::load_through(&library),
+    };
     for name in io::stdin().lines().map_while(Result::ok) {
         let case = cases::all().find(|case| case.name == name).expect("the runner has our cases");
         let run = || match loaded.clone().map(|()| Rig::new()) {
@@ -65,6 +75,7 @@ pub fn serve_if_worker() {
             let message = FIRST_PANIC.lock().expect("the hook does not panic").take();
             match payload.downcast::<Skip>() {
                 Ok(skip) => Verdict::Skipped(skip.0.into()),
+                Err(other) if other.is::<Spent>() => Verdict::Spent,
                 Err(_) => Verdict::Failed(message.unwrap_or_default()),
             }
         });

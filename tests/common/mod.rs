@@ -3,6 +3,7 @@
 // Each test program uses a part of this.
 #![allow(dead_code)]
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::{env, fs};
@@ -32,6 +33,22 @@ pub fn standin_cuda_dir() -> PathBuf {
     dir
 }
 
+/// A folder that `cargo xtask e2e` names.
+pub fn folder(variable: &str) -> PathBuf {
+    env::var_os(variable).unwrap().into()
+}
+
+/// The environment for the HIP runtime in `prefix`, whose name ends in its version, over the stand-in.
+pub fn standin_hip(prefix: &Path) -> Vec<(&'static str, OsString)> {
+    let standin = env::current_exe().unwrap().with_file_name("liburtick_standin_hsa.so");
+    let libraries = [prefix, &folder("URTICK_TEST_ONEAPI")].map(|it| it.join("lib"));
+    vec![
+        ("LD_PRELOAD", standin.into()),
+        ("LD_LIBRARY_PATH", env::join_paths(libraries).unwrap()),
+        ("STANDIN_HSA_HIP", prefix.to_str().unwrap().rsplit_once("hip-").unwrap().1.into()),
+    ]
+}
+
 /// The command, with a cache of the tests' own and none of the user's settings. CUDA is the
 /// stand-in, with this many devices, and any real AMD GPU is hidden.
 pub fn urtick(cuda_devices: u32) -> Command {
@@ -40,6 +57,7 @@ pub fn urtick(cuda_devices: u32) -> Command {
         "ONEAPI_DEVICE_SELECTOR",
         "UR_ADAPTERS_FORCE_LOAD",
         "UR_ADAPTERS_SEARCH_PATH",
+        "URTICK_ONEAPI",
         "URTICK_QUEUED",
     ] {
         command.env_remove(name);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::sdk::{HIP_VERSIONS, Sdk};
 
@@ -14,20 +14,42 @@ pub const DEFAULT_ARCH: &str = "sm_75";
 
 /// Compiles those of the programs in `folder` that are out of date, and returns where they are.
 pub fn compile(sdk: &Sdk, folder: &str, arch: &str) -> Result<PathBuf> {
-    let programs = crate::workspace().join("target/sycl").join(arch);
+    let flags = [vec!["-fsycl".into()], target_flags(sdk, arch)].concat();
+    let sources = fs::read_dir(crate::workspace().join(folder))?.map(|entry| Ok(entry?.path()));
+    build(sdk, sources.collect::<Result<_>>()?, arch, &flags)
+}
+
+/// Likewise for the programs without kernels, against the libsycl of a version of oneAPI. No later
+/// compiler is packaged, but to host code SYCL is only a library.
+pub fn compile_for(sdk: &Sdk, version: &str) -> Result<PathBuf> {
+    let prefix = sdk.release(version);
+    let is_libsycl = |path: &PathBuf| path.with_extension("").ends_with("libsycl.so");
+    let mut libraries = fs::read_dir(prefix.join("lib"))?.flatten().map(|entry| entry.path());
+    let flags = [
+        "-DSYCL_DISABLE_FSYCL_SYCLHPP_WARNING".into(),
+        format!("-isystem{}", prefix.join("include").display()),
+        libraries.find(is_libsycl).context("there is no libsycl")?.display().to_string(),
+        "-Wl,--allow-shlib-undefined,--enable-new-dtags".into(),
+    ];
+    let sources = ["examples/transfers.cpp", "tests/newest/newest.cpp"];
+    build(sdk, sources.map(|it| crate::workspace().join(it)).into(), version, &flags)
+}
+
+fn build(sdk: &Sdk, sources: Vec<PathBuf>, folder: &str, flags: &[String]) -> Result<PathBuf> {
+    let programs = crate::workspace().join("target/sycl").join(folder);
     fs::create_dir_all(&programs)?;
     let shared = modified(&crate::workspace().join("examples/common.hpp"));
-    for entry in fs::read_dir(crate::workspace().join(folder))? {
-        let source = entry?.path();
+    for source in sources {
         let program = programs.join(source.file_stem().unwrap_or_default());
         let is_program = source.extension().is_some_and(|extension| extension == "cpp");
         if is_program && modified(&program) < modified(&source).max(shared) {
             eprintln!("compiling {}", source.display());
+            let mut compiler = Command::new(sdk.oneapi().join("bin/icpx"));
             crate::run(
-                Command::new(sdk.oneapi().join("bin/icpx"))
-                    .args(["-O2", "-Wall", "-Werror", "-fsycl"])
-                    .args(target_flags(sdk, arch))
+                compiler
+                    .args(["-O2", "-Wall", "-Werror"])
                     .arg(&source)
+                    .args(flags)
                     .arg("-o")
                     .arg(&program),
             )?;

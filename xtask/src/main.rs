@@ -2,8 +2,10 @@
 
 mod bindings;
 mod examples;
+mod releases;
 mod sdk;
 
+use std::env::join_paths;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -27,8 +29,13 @@ enum Task {
         #[arg(long, default_value = examples::DEFAULT_ARCH)]
         arch: String,
     },
-    /// Run the end-to-end tests, on the real libsycl, loader and HIP runtime
-    E2e,
+    /// Run the end-to-end tests, on the real libsycl, loaders and HIP runtime
+    E2e {
+        /// Arguments for the tests, such as a filter
+        arguments: Vec<String>,
+    },
+    /// Write docs/support.md from what the adapters say
+    Support,
 }
 
 fn main() -> Result<()> {
@@ -40,18 +47,38 @@ fn main() -> Result<()> {
         Task::Examples { arch } => {
             println!("{}", examples::compile(&sdk, "examples", &arch)?.display())
         }
-        Task::E2e => run(Command::new(env!("CARGO"))
-            .current_dir(workspace())
-            .args(["test", "--workspace", "--test", "sycl", "--test", "hip"])
-            .env("URTICK_TEST_ONEAPI", sdk.oneapi())
-            .env(
-                "URTICK_TEST_EXAMPLES",
-                examples::compile(&sdk, "examples", examples::DEFAULT_ARCH)?,
-            )
-            .env("URTICK_TEST_HIP", std::env::join_paths(sdk::HIP_VERSIONS.map(|it| sdk.hip(it)))?)
-            .env("URTICK_TEST_GFX90A", examples::compile(&sdk, "tests", "gfx90a")?))?,
+        Task::E2e { arguments } => {
+            let newest = releases::VERSIONS[releases::VERSIONS.len() - 1];
+            run(tests(&sdk, &["sycl", "hip", "releases", "support"])?
+                .args(["--no-fail-fast", "--"])
+                .args(arguments)
+                .env(
+                    "URTICK_TEST_EXAMPLES",
+                    examples::compile(&sdk, "examples", examples::DEFAULT_ARCH)?,
+                )
+                .env("URTICK_TEST_GFX90A", examples::compile(&sdk, "tests", "gfx90a")?)
+                .env("URTICK_TEST_NEWEST", examples::compile_for(&sdk, newest)?))?
+        }
+        Task::Support => run(tests(&sdk, &["support"])?.env("URTICK_TEST_WRITE", "1"))?,
     }
     Ok(())
+}
+
+/// `cargo test` for some of the programs in `tests/`, told where the tools are.
+fn tests(sdk: &sdk::Sdk, names: &[&str]) -> Result<Command> {
+    let mut command = Command::new(env!("CARGO"));
+    command
+        .current_dir(workspace())
+        .args(["test", "--workspace"])
+        .args(names.iter().flat_map(|name| ["--test", name]))
+        .env("URTICK_TEST_ONEAPI", sdk.oneapi())
+        .env("URTICK_TEST_HIP", join_paths(sdk::HIP_VERSIONS.map(|it| sdk.hip(it)))?)
+        .env(
+            "URTICK_TEST_RELEASES",
+            join_paths(releases::VERSIONS.iter().map(|it| sdk.release(it)))?,
+        )
+        .env("URTICK_TEST_UNSUPPORTED", sdk.release(releases::UNSUPPORTED));
+    Ok(command)
 }
 
 fn workspace() -> PathBuf {

@@ -1,4 +1,5 @@
-//! The compilers, runtimes and headers that bindings and end-to-end tests need, from conda-forge.
+//! The compilers, runtimes and headers that bindings and end-to-end tests need, from conda-forge
+//! and PyPI.
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -6,6 +7,8 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+
+use crate::releases;
 
 const ONEAPI: &[&str] = &[
     "dpcpp_linux-64=2025.3.2",
@@ -19,6 +22,7 @@ const ONEAPI: &[&str] = &[
     "cuda-driver-dev",
 ];
 const CLANG: &[&str] = &["libclang=19", "clang=19"];
+const PYTHON: &[&str] = &["python=3.12", "pip"];
 /// The HIP releases that the adapter is tested on. The first also serves the compiler.
 pub const HIP_VERSIONS: [&str; 2] = ["6.3.3", "6.1.0"];
 /// conda-forge's HIP packages have no HIP headers. Triton's has AMD's, of HIP 7.1, whose calls and
@@ -45,6 +49,10 @@ impl Sdk {
             install_packages(&sdk.hip(version), &[&runtime, "rocm-device-libs"])?;
         }
         install_packages(&sdk.root.join("triton"), HIP_HEADERS)?;
+        install_packages(&sdk.root.join("python"), PYTHON)?;
+        for version in releases::VERSIONS.iter().chain([&releases::UNSUPPORTED]) {
+            releases::install(&sdk.root.join("python/bin/python"), version, &sdk.release(version))?;
+        }
         sdk.link_cuda()?;
         Ok(sdk)
     }
@@ -55,6 +63,11 @@ impl Sdk {
 
     pub fn oneapi(&self) -> PathBuf {
         self.root.join("oneapi")
+    }
+
+    /// The loader, libsycl and headers of one version of oneAPI.
+    pub fn release(&self, version: &str) -> PathBuf {
+        self.root.join("releases").join(version)
     }
 
     pub fn clang(&self) -> PathBuf {

@@ -48,9 +48,11 @@ impl Api {
 
 fn kind(code: CUresult) -> ErrorKind {
     match code {
-        CUDA_ERROR_INVALID_VALUE => ErrorKind::InvalidValue,
+        CUDA_ERROR_INVALID_VALUE | CUDA_ERROR_INVALID_CLUSTER_SIZE => ErrorKind::InvalidValue,
         CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfDeviceMemory,
-        CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES => ErrorKind::OutOfResources,
+        CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES | CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE => {
+            ErrorKind::OutOfResources
+        }
         CUDA_ERROR_NOT_SUPPORTED => ErrorKind::Unsupported,
         // After any of these, every call in the context fails the same way.
         CUDA_ERROR_ILLEGAL_ADDRESS

@@ -26,6 +26,10 @@ impl Context {
         let raw = unsafe { fetch!(api, cuDevicePrimaryCtxRetain(device)) }?;
         Ok(Arc::new(Self { api, device, raw }))
     }
+
+    pub(crate) fn raw(&self) -> CUcontext {
+        self.raw
+    }
 }
 
 impl Current for Context {

@@ -56,6 +56,11 @@ pub(crate) fn describe(api: &Api, device: CUdevice) -> Result<DeviceInfo> {
     info.can.concurrent_shared_memory = flag(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)?;
     info.can.system_memory = flag(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)?;
     info.can.host_atomics = flag(CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED)?;
+    info.can.cooperative_launch = flag(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)?;
+    info.can.virtual_memory = flag(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)?;
+    // Drivers before 11.8 do not know this attribute.
+    info.can.cluster_launch = flag(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH).unwrap_or(false);
+    info.can.globals = true;
     info.can.fp16 = (major, minor) >= (5, 3);
     info.can.atomic64 = major >= 6;
     info.can.strong_atomics = major >= 7;

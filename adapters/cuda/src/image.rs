@@ -1,10 +1,10 @@
 //! Program images: fat binaries, cubins and PTX.
 
 use std::ffi::c_void;
-use std::ptr::without_provenance_mut;
+use std::ptr::{null_mut, without_provenance_mut};
 
 use urtick_driver::image::{ELF_MAGIC, check_elf, integer, part, terminated_copy};
-use urtick_driver::{ErrorKind, Result, ensure, error, fetch};
+use urtick_driver::{ErrorKind, Result, call, ensure, error, fetch};
 
 use crate::api::Api;
 use crate::sys::*;
@@ -49,6 +49,46 @@ fn check_fatbin(image: &[u8]) -> Result<()> {
 pub(crate) fn load(api: &Api, image: &[u8], options: &str) -> Result<CUmodule> {
     check(image)?;
     let copy = terminated_copy(image);
+    // SAFETY: the image's inner sizes are checked, and PTX ends in a zero.
+    compile("cannot load the image", options, |count, names, values| unsafe {
+        fetch!(api, cuModuleLoadDataEx(copy.as_ptr().cast(), count, names, values))
+    })
+}
+
+/// Links images for the current context's GPU.
+pub(crate) fn link(api: &Api, images: &[&[u8]], options: &str) -> Result<Vec<u8>> {
+    images.iter().try_for_each(|image| check(image))?;
+    // SAFETY: as for `load`. The result has the size that is given, until the linker is destroyed.
+    compile("cannot link the images", options, |count, names, values| unsafe {
+        let mut linker = null_mut();
+        call!(api, cuLinkCreate_v2(count, names, values, &mut linker))?;
+        let add = |image: &&[u8]| {
+            let (kind, size) = match image {
+                _ if image.starts_with(FATBIN_MAGIC) => (CU_JIT_INPUT_FATBINARY, image.len()),
+                _ if image.starts_with(ELF_MAGIC) => (CU_JIT_INPUT_CUBIN, image.len()),
+                _ => (CU_JIT_INPUT_PTX, image.len() + 1),
+            };
+            let mut copy = terminated_copy(image);
+            let (data, name) = (copy.as_mut_ptr().cast(), c"image".as_ptr());
+            call!(api, cuLinkAddData_v2(linker, kind, data, size, name, 0, null_mut(), null_mut()))
+        };
+        let (mut first, mut size) = (null_mut(), 0);
+        let linked = images
+            .iter()
+            .try_for_each(add)
+            .and_then(|()| call!(api, cuLinkComplete(linker, &mut first, &mut size)));
+        let linked = linked.map(|()| std::slice::from_raw_parts(first.cast::<u8>(), size).to_vec());
+        (api.cuLinkDestroy)(linker);
+        linked
+    })
+}
+
+/// Gives `work` a count of JIT options, their names and their values, and adds the log to its error.
+fn compile<T>(
+    what: &str,
+    options: &str,
+    work: impl FnOnce(u32, *mut CUjit_option, *mut *mut c_void) -> Result<T>,
+) -> Result<T> {
     let mut log = vec![0_u8; LOG_SIZE];
     let mut names = vec![CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
     let mut values = vec![log.as_mut_ptr().cast::<c_void>(), without_provenance_mut(LOG_SIZE)];
@@ -56,17 +96,11 @@ pub(crate) fn load(api: &Api, image: &[u8], options: &str) -> Result<CUmodule> {
         names.push(CU_JIT_MAX_REGISTERS);
         values.push(without_provenance_mut(registers));
     }
-    // SAFETY: the image's inner sizes are checked, and PTX ends in a zero. The two lists have
-    // one length, and the log has the size that they give.
-    let module = unsafe {
-        let (count, names, values) = (names.len() as u32, names.as_mut_ptr(), values.as_mut_ptr());
-        fetch!(api, cuModuleLoadDataEx(copy.as_ptr().cast(), count, names, values))
-    };
-    module.map_err(|cause| {
+    work(names.len() as u32, names.as_mut_ptr(), values.as_mut_ptr()).map_err(|cause| {
         let log = String::from_utf8_lossy(log.split(|&byte| byte == 0).next().unwrap_or_default());
         match cause.kind() {
             ErrorKind::OutOfDeviceMemory | ErrorKind::DeviceLost => cause,
-            _ if log.is_empty() => cause.explain(ErrorKind::BuildFailed, "cannot load the image"),
+            _ if log.is_empty() => cause.explain(ErrorKind::BuildFailed, what),
             _ => cause.explain(ErrorKind::BuildFailed, log.trim_end()),
         }
     })

@@ -74,6 +74,20 @@ impl Api {
         unsafe { fetch!(self, hipRuntimeGetVersion()) }.map(split)
     }
 
+    /// Makes calls that may be answered with an error. From 7.0 the thread's last error stays set,
+    /// and the application would find it.
+    pub(crate) fn probe<T>(&self, calls: impl FnOnce() -> T) -> T {
+        // SAFETY: neither takes an argument.
+        unsafe {
+            let had_error = (self.hipPeekAtLastError)() != hipSuccess;
+            let answer = calls();
+            if !had_error {
+                (self.hipGetLastError)();
+            }
+            answer
+        }
+    }
+
     #[cold]
     pub(crate) fn error(&self, function: &str, code: hipError_t) -> Error {
         let mut text = std::ptr::null();
@@ -87,18 +101,15 @@ impl Api {
     }
 }
 
-/// An optional function, or the error that says that this HIP lacks it.
-pub(crate) fn optional<F>(function: Option<F>, name: &str) -> Result<F> {
-    function.ok_or_else(|| error!(Unsupported, "this HIP library has no {name}"))
-}
-
 #[allow(non_upper_case_globals)]
 fn kind(code: hipError_t) -> ErrorKind {
     match code {
         // The second is for a range of 2^32 work-items or more.
         hipErrorInvalidValue | hipErrorInvalidConfiguration => ErrorKind::InvalidValue,
         hipErrorOutOfMemory => ErrorKind::OutOfDeviceMemory,
-        hipErrorLaunchOutOfResources => ErrorKind::OutOfResources,
+        hipErrorLaunchOutOfResources | hipErrorCooperativeLaunchTooLarge => {
+            ErrorKind::OutOfResources
+        }
         hipErrorNotSupported => ErrorKind::Unsupported,
         hipErrorLaunchFailure
         | hipErrorIllegalAddress

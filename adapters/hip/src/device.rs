@@ -14,12 +14,14 @@ fn text(characters: &[c_char]) -> String {
 }
 
 pub(crate) fn describe(api: &Api, ordinal: c_int) -> Result<DeviceInfo> {
-    // SAFETY: each answer has the type that the function writes. The name without `R0600` is
+    // SAFETY: the answer has the type that the function writes. The name without `R0600` is
     // exported too, but fills HIP 5's struct.
-    let (it, wall_clock_khz) = unsafe {
-        let rate = fetch!(api, hipDeviceGetAttribute(hipDeviceAttributeWallClockRate, ordinal));
-        (fetch!(api, hipGetDevicePropertiesR0600(ordinal))?, rate.unwrap_or(0))
+    let it = unsafe { fetch!(api, hipGetDevicePropertiesR0600(ordinal)) }?;
+    // SAFETY: the answer is an `int`.
+    let attribute = |name| {
+        unsafe { api.probe(|| fetch!(api, hipDeviceGetAttribute(name, ordinal))) }.unwrap_or(0)
     };
+    let wall_clock_khz = attribute(hipDeviceAttributeWallClockRate);
     let mut info = DeviceInfo::default();
     // Such as `gfx90a:sramecc+:xnack-`, which SYCL parses.
     info.architecture = text(&it.gcnArchName);
@@ -50,6 +52,9 @@ pub(crate) fn describe(api: &Api, ordinal: c_int) -> Result<DeviceInfo> {
     info.can.concurrent_shared_memory = it.concurrentManagedAccess != 0;
     info.can.system_memory = it.pageableMemoryAccess != 0;
     info.can.host_atomics = it.hostNativeAtomicSupported != 0;
+    info.can.cooperative_launch = it.cooperativeLaunch != 0;
+    info.can.virtual_memory = attribute(hipDeviceAttributeVirtualMemoryManagementSupported) != 0;
+    info.can.globals = true;
     info.can.atomic64 = true;
     info.can.fp16 = true;
     Ok(info)

@@ -124,6 +124,7 @@ pub const hipEventDisableSystemFence: u32 = 536870912;
 pub const hipHostMallocPortable: u32 = 1;
 pub const hipHostMallocCoherent: u32 = 1073741824;
 pub const hipMemAttachGlobal: u32 = 1;
+pub const hipHostRegisterPortable: u32 = 1;
 #[repr(C)]
 #[repr(align(4))]
 #[derive(Debug, Default, Copy, Clone)]
@@ -1168,6 +1169,50 @@ impl Default for hipDeviceProp_tR0600 {
         }
     }
 }
+pub const hipMemoryTypeUnregistered: hipMemoryType = 0;
+pub const hipMemoryTypeHost: hipMemoryType = 1;
+pub const hipMemoryTypeDevice: hipMemoryType = 2;
+pub const hipMemoryTypeManaged: hipMemoryType = 3;
+pub const hipMemoryTypeArray: hipMemoryType = 10;
+pub const hipMemoryTypeUnified: hipMemoryType = 11;
+pub type hipMemoryType = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hipPointerAttribute_t {
+    pub type_: hipMemoryType,
+    pub device: ::core::ffi::c_int,
+    pub devicePointer: *mut ::core::ffi::c_void,
+    pub hostPointer: *mut ::core::ffi::c_void,
+    pub isManaged: ::core::ffi::c_int,
+    pub allocationFlags: ::core::ffi::c_uint,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipPointerAttribute_t"][::std::mem::size_of::<hipPointerAttribute_t>() - 32usize];
+    ["Alignment of hipPointerAttribute_t"]
+        [::std::mem::align_of::<hipPointerAttribute_t>() - 8usize];
+    ["Offset of field: hipPointerAttribute_t::type_"]
+        [::std::mem::offset_of!(hipPointerAttribute_t, type_) - 0usize];
+    ["Offset of field: hipPointerAttribute_t::device"]
+        [::std::mem::offset_of!(hipPointerAttribute_t, device) - 4usize];
+    ["Offset of field: hipPointerAttribute_t::devicePointer"]
+        [::std::mem::offset_of!(hipPointerAttribute_t, devicePointer) - 8usize];
+    ["Offset of field: hipPointerAttribute_t::hostPointer"]
+        [::std::mem::offset_of!(hipPointerAttribute_t, hostPointer) - 16usize];
+    ["Offset of field: hipPointerAttribute_t::isManaged"]
+        [::std::mem::offset_of!(hipPointerAttribute_t, isManaged) - 24usize];
+    ["Offset of field: hipPointerAttribute_t::allocationFlags"]
+        [::std::mem::offset_of!(hipPointerAttribute_t, allocationFlags) - 28usize];
+};
+impl Default for hipPointerAttribute_t {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 pub const hipSuccess: hipError_t = 0;
 pub const hipErrorInvalidValue: hipError_t = 1;
 pub const hipErrorOutOfMemory: hipError_t = 2;
@@ -1370,6 +1415,12 @@ pub const hipDeviceAttributeAmdSpecificEnd: hipDeviceAttribute_t = 19999;
 pub const hipDeviceAttributeVendorSpecificBegin: hipDeviceAttribute_t = 20000;
 pub type hipDeviceAttribute_t = ::core::ffi::c_uint;
 pub type hipDeviceptr_t = *mut ::core::ffi::c_void;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hipArray {
+    _unused: [u8; 0],
+}
+pub type hipArray_t = *mut hipArray;
 pub const hipMemcpyHostToHost: hipMemcpyKind = 0;
 pub const hipMemcpyHostToDevice: hipMemcpyKind = 1;
 pub const hipMemcpyDeviceToHost: hipMemcpyKind = 2;
@@ -1377,6 +1428,137 @@ pub const hipMemcpyDeviceToDevice: hipMemcpyKind = 3;
 pub const hipMemcpyDefault: hipMemcpyKind = 4;
 pub const hipMemcpyDeviceToDeviceNoCU: hipMemcpyKind = 1024;
 pub type hipMemcpyKind = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hipPitchedPtr {
+    pub ptr: *mut ::core::ffi::c_void,
+    pub pitch: usize,
+    pub xsize: usize,
+    pub ysize: usize,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipPitchedPtr"][::std::mem::size_of::<hipPitchedPtr>() - 32usize];
+    ["Alignment of hipPitchedPtr"][::std::mem::align_of::<hipPitchedPtr>() - 8usize];
+    ["Offset of field: hipPitchedPtr::ptr"][::std::mem::offset_of!(hipPitchedPtr, ptr) - 0usize];
+    ["Offset of field: hipPitchedPtr::pitch"]
+        [::std::mem::offset_of!(hipPitchedPtr, pitch) - 8usize];
+    ["Offset of field: hipPitchedPtr::xsize"]
+        [::std::mem::offset_of!(hipPitchedPtr, xsize) - 16usize];
+    ["Offset of field: hipPitchedPtr::ysize"]
+        [::std::mem::offset_of!(hipPitchedPtr, ysize) - 24usize];
+};
+impl Default for hipPitchedPtr {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct hipExtent {
+    pub width: usize,
+    pub height: usize,
+    pub depth: usize,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipExtent"][::std::mem::size_of::<hipExtent>() - 24usize];
+    ["Alignment of hipExtent"][::std::mem::align_of::<hipExtent>() - 8usize];
+    ["Offset of field: hipExtent::width"][::std::mem::offset_of!(hipExtent, width) - 0usize];
+    ["Offset of field: hipExtent::height"][::std::mem::offset_of!(hipExtent, height) - 8usize];
+    ["Offset of field: hipExtent::depth"][::std::mem::offset_of!(hipExtent, depth) - 16usize];
+};
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct hipPos {
+    pub x: usize,
+    pub y: usize,
+    pub z: usize,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipPos"][::std::mem::size_of::<hipPos>() - 24usize];
+    ["Alignment of hipPos"][::std::mem::align_of::<hipPos>() - 8usize];
+    ["Offset of field: hipPos::x"][::std::mem::offset_of!(hipPos, x) - 0usize];
+    ["Offset of field: hipPos::y"][::std::mem::offset_of!(hipPos, y) - 8usize];
+    ["Offset of field: hipPos::z"][::std::mem::offset_of!(hipPos, z) - 16usize];
+};
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hipMemcpy3DParms {
+    pub srcArray: hipArray_t,
+    pub srcPos: hipPos,
+    pub srcPtr: hipPitchedPtr,
+    pub dstArray: hipArray_t,
+    pub dstPos: hipPos,
+    pub dstPtr: hipPitchedPtr,
+    pub extent: hipExtent,
+    pub kind: hipMemcpyKind,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipMemcpy3DParms"][::std::mem::size_of::<hipMemcpy3DParms>() - 160usize];
+    ["Alignment of hipMemcpy3DParms"][::std::mem::align_of::<hipMemcpy3DParms>() - 8usize];
+    ["Offset of field: hipMemcpy3DParms::srcArray"]
+        [::std::mem::offset_of!(hipMemcpy3DParms, srcArray) - 0usize];
+    ["Offset of field: hipMemcpy3DParms::srcPos"]
+        [::std::mem::offset_of!(hipMemcpy3DParms, srcPos) - 8usize];
+    ["Offset of field: hipMemcpy3DParms::srcPtr"]
+        [::std::mem::offset_of!(hipMemcpy3DParms, srcPtr) - 32usize];
+    ["Offset of field: hipMemcpy3DParms::dstArray"]
+        [::std::mem::offset_of!(hipMemcpy3DParms, dstArray) - 64usize];
+    ["Offset of field: hipMemcpy3DParms::dstPos"]
+        [::std::mem::offset_of!(hipMemcpy3DParms, dstPos) - 72usize];
+    ["Offset of field: hipMemcpy3DParms::dstPtr"]
+        [::std::mem::offset_of!(hipMemcpy3DParms, dstPtr) - 96usize];
+    ["Offset of field: hipMemcpy3DParms::extent"]
+        [::std::mem::offset_of!(hipMemcpy3DParms, extent) - 128usize];
+    ["Offset of field: hipMemcpy3DParms::kind"]
+        [::std::mem::offset_of!(hipMemcpy3DParms, kind) - 152usize];
+};
+impl Default for hipMemcpy3DParms {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub const hipMemLocationTypeInvalid: hipMemLocationType = 0;
+pub const hipMemLocationTypeNone: hipMemLocationType = 0;
+pub const hipMemLocationTypeDevice: hipMemLocationType = 1;
+pub const hipMemLocationTypeHost: hipMemLocationType = 2;
+pub const hipMemLocationTypeHostNuma: hipMemLocationType = 3;
+pub const hipMemLocationTypeHostNumaCurrent: hipMemLocationType = 4;
+pub type hipMemLocationType = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hipMemLocation {
+    pub type_: hipMemLocationType,
+    pub id: ::core::ffi::c_int,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipMemLocation"][::std::mem::size_of::<hipMemLocation>() - 8usize];
+    ["Alignment of hipMemLocation"][::std::mem::align_of::<hipMemLocation>() - 4usize];
+    ["Offset of field: hipMemLocation::type_"]
+        [::std::mem::offset_of!(hipMemLocation, type_) - 0usize];
+    ["Offset of field: hipMemLocation::id"][::std::mem::offset_of!(hipMemLocation, id) - 4usize];
+};
+impl Default for hipMemLocation {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 pub const HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: hipFunction_attribute = 0;
 pub const HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: hipFunction_attribute = 1;
 pub const HIP_FUNC_ATTRIBUTE_CONST_SIZE_BYTES: hipFunction_attribute = 2;
@@ -1389,6 +1571,12 @@ pub const HIP_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: hipFunction_attribut
 pub const HIP_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: hipFunction_attribute = 9;
 pub const HIP_FUNC_ATTRIBUTE_MAX: hipFunction_attribute = 10;
 pub type hipFunction_attribute = ::core::ffi::c_uint;
+pub type hipDevice_t = ::core::ffi::c_int;
+pub const hipDevP2PAttrPerformanceRank: hipDeviceP2PAttr = 0;
+pub const hipDevP2PAttrAccessSupported: hipDeviceP2PAttr = 1;
+pub const hipDevP2PAttrNativeAtomicSupported: hipDeviceP2PAttr = 2;
+pub const hipDevP2PAttrHipArrayAccessSupported: hipDeviceP2PAttr = 3;
+pub type hipDeviceP2PAttr = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct ihipStream_t {
@@ -1422,10 +1610,241 @@ pub const hipMemAdviseUnsetAccessedBy: hipMemoryAdvise = 6;
 pub const hipMemAdviseSetCoarseGrain: hipMemoryAdvise = 100;
 pub const hipMemAdviseUnsetCoarseGrain: hipMemoryAdvise = 101;
 pub type hipMemoryAdvise = ::core::ffi::c_uint;
+pub const hipMemAccessFlagsProtNone: hipMemAccessFlags = 0;
+pub const hipMemAccessFlagsProtRead: hipMemAccessFlags = 1;
+pub const hipMemAccessFlagsProtReadWrite: hipMemAccessFlags = 3;
+pub type hipMemAccessFlags = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hipMemAccessDesc {
+    pub location: hipMemLocation,
+    pub flags: hipMemAccessFlags,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipMemAccessDesc"][::std::mem::size_of::<hipMemAccessDesc>() - 12usize];
+    ["Alignment of hipMemAccessDesc"][::std::mem::align_of::<hipMemAccessDesc>() - 4usize];
+    ["Offset of field: hipMemAccessDesc::location"]
+        [::std::mem::offset_of!(hipMemAccessDesc, location) - 0usize];
+    ["Offset of field: hipMemAccessDesc::flags"]
+        [::std::mem::offset_of!(hipMemAccessDesc, flags) - 8usize];
+};
+impl Default for hipMemAccessDesc {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub const hipMemAllocationTypeInvalid: hipMemAllocationType = 0;
+pub const hipMemAllocationTypePinned: hipMemAllocationType = 1;
+pub const hipMemAllocationTypeUncached: hipMemAllocationType = 1073741824;
+pub const hipMemAllocationTypeMax: hipMemAllocationType = 2147483647;
+pub type hipMemAllocationType = ::core::ffi::c_uint;
+pub const hipMemHandleTypeNone: hipMemAllocationHandleType = 0;
+pub const hipMemHandleTypePosixFileDescriptor: hipMemAllocationHandleType = 1;
+pub const hipMemHandleTypeWin32: hipMemAllocationHandleType = 2;
+pub const hipMemHandleTypeWin32Kmt: hipMemAllocationHandleType = 4;
+pub type hipMemAllocationHandleType = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct dim3 {
+    pub x: u32,
+    pub y: u32,
+    pub z: u32,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of dim3"][::std::mem::size_of::<dim3>() - 12usize];
+    ["Alignment of dim3"][::std::mem::align_of::<dim3>() - 4usize];
+    ["Offset of field: dim3::x"][::std::mem::offset_of!(dim3, x) - 0usize];
+    ["Offset of field: dim3::y"][::std::mem::offset_of!(dim3, y) - 4usize];
+    ["Offset of field: dim3::z"][::std::mem::offset_of!(dim3, z) - 8usize];
+};
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct ihipGraph {
+    _unused: [u8; 0],
+}
+pub type hipGraph_t = *mut ihipGraph;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hipGraphNode {
+    _unused: [u8; 0],
+}
+pub type hipGraphNode_t = *mut hipGraphNode;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hipGraphExec {
+    _unused: [u8; 0],
+}
+pub type hipGraphExec_t = *mut hipGraphExec;
+pub type hipHostFn_t =
+    ::std::option::Option<unsafe extern "C" fn(userData: *mut ::core::ffi::c_void)>;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hipKernelNodeParams {
+    pub blockDim: dim3,
+    pub extra: *mut *mut ::core::ffi::c_void,
+    pub func: *mut ::core::ffi::c_void,
+    pub gridDim: dim3,
+    pub kernelParams: *mut *mut ::core::ffi::c_void,
+    pub sharedMemBytes: ::core::ffi::c_uint,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipKernelNodeParams"][::std::mem::size_of::<hipKernelNodeParams>() - 64usize];
+    ["Alignment of hipKernelNodeParams"][::std::mem::align_of::<hipKernelNodeParams>() - 8usize];
+    ["Offset of field: hipKernelNodeParams::blockDim"]
+        [::std::mem::offset_of!(hipKernelNodeParams, blockDim) - 0usize];
+    ["Offset of field: hipKernelNodeParams::extra"]
+        [::std::mem::offset_of!(hipKernelNodeParams, extra) - 16usize];
+    ["Offset of field: hipKernelNodeParams::func"]
+        [::std::mem::offset_of!(hipKernelNodeParams, func) - 24usize];
+    ["Offset of field: hipKernelNodeParams::gridDim"]
+        [::std::mem::offset_of!(hipKernelNodeParams, gridDim) - 32usize];
+    ["Offset of field: hipKernelNodeParams::kernelParams"]
+        [::std::mem::offset_of!(hipKernelNodeParams, kernelParams) - 48usize];
+    ["Offset of field: hipKernelNodeParams::sharedMemBytes"]
+        [::std::mem::offset_of!(hipKernelNodeParams, sharedMemBytes) - 56usize];
+};
+impl Default for hipKernelNodeParams {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hipMemsetParams {
+    pub dst: *mut ::core::ffi::c_void,
+    pub elementSize: ::core::ffi::c_uint,
+    pub height: usize,
+    pub pitch: usize,
+    pub value: ::core::ffi::c_uint,
+    pub width: usize,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipMemsetParams"][::std::mem::size_of::<hipMemsetParams>() - 48usize];
+    ["Alignment of hipMemsetParams"][::std::mem::align_of::<hipMemsetParams>() - 8usize];
+    ["Offset of field: hipMemsetParams::dst"]
+        [::std::mem::offset_of!(hipMemsetParams, dst) - 0usize];
+    ["Offset of field: hipMemsetParams::elementSize"]
+        [::std::mem::offset_of!(hipMemsetParams, elementSize) - 8usize];
+    ["Offset of field: hipMemsetParams::height"]
+        [::std::mem::offset_of!(hipMemsetParams, height) - 16usize];
+    ["Offset of field: hipMemsetParams::pitch"]
+        [::std::mem::offset_of!(hipMemsetParams, pitch) - 24usize];
+    ["Offset of field: hipMemsetParams::value"]
+        [::std::mem::offset_of!(hipMemsetParams, value) - 32usize];
+    ["Offset of field: hipMemsetParams::width"]
+        [::std::mem::offset_of!(hipMemsetParams, width) - 40usize];
+};
+impl Default for hipMemsetParams {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 pub const hipStreamCaptureModeGlobal: hipStreamCaptureMode = 0;
 pub const hipStreamCaptureModeThreadLocal: hipStreamCaptureMode = 1;
 pub const hipStreamCaptureModeRelaxed: hipStreamCaptureMode = 2;
 pub type hipStreamCaptureMode = ::core::ffi::c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct hipMemAllocationProp {
+    pub type_: hipMemAllocationType,
+    pub __bindgen_anon_1: hipMemAllocationProp__bindgen_ty_1,
+    pub location: hipMemLocation,
+    pub win32HandleMetaData: *mut ::core::ffi::c_void,
+    pub allocFlags: hipMemAllocationProp__bindgen_ty_2,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union hipMemAllocationProp__bindgen_ty_1 {
+    pub requestedHandleType: hipMemAllocationHandleType,
+    pub requestedHandleTypes: hipMemAllocationHandleType,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipMemAllocationProp__bindgen_ty_1"]
+        [::std::mem::size_of::<hipMemAllocationProp__bindgen_ty_1>() - 4usize];
+    ["Alignment of hipMemAllocationProp__bindgen_ty_1"]
+        [::std::mem::align_of::<hipMemAllocationProp__bindgen_ty_1>() - 4usize];
+    ["Offset of field: hipMemAllocationProp__bindgen_ty_1::requestedHandleType"]
+        [::std::mem::offset_of!(hipMemAllocationProp__bindgen_ty_1, requestedHandleType) - 0usize];
+    ["Offset of field: hipMemAllocationProp__bindgen_ty_1::requestedHandleTypes"]
+        [::std::mem::offset_of!(hipMemAllocationProp__bindgen_ty_1, requestedHandleTypes) - 0usize];
+};
+impl Default for hipMemAllocationProp__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct hipMemAllocationProp__bindgen_ty_2 {
+    pub compressionType: ::core::ffi::c_uchar,
+    pub gpuDirectRDMACapable: ::core::ffi::c_uchar,
+    pub usage: ::core::ffi::c_ushort,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipMemAllocationProp__bindgen_ty_2"]
+        [::std::mem::size_of::<hipMemAllocationProp__bindgen_ty_2>() - 4usize];
+    ["Alignment of hipMemAllocationProp__bindgen_ty_2"]
+        [::std::mem::align_of::<hipMemAllocationProp__bindgen_ty_2>() - 2usize];
+    ["Offset of field: hipMemAllocationProp__bindgen_ty_2::compressionType"]
+        [::std::mem::offset_of!(hipMemAllocationProp__bindgen_ty_2, compressionType) - 0usize];
+    ["Offset of field: hipMemAllocationProp__bindgen_ty_2::gpuDirectRDMACapable"]
+        [::std::mem::offset_of!(hipMemAllocationProp__bindgen_ty_2, gpuDirectRDMACapable) - 1usize];
+    ["Offset of field: hipMemAllocationProp__bindgen_ty_2::usage"]
+        [::std::mem::offset_of!(hipMemAllocationProp__bindgen_ty_2, usage) - 2usize];
+};
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hipMemAllocationProp"][::std::mem::size_of::<hipMemAllocationProp>() - 32usize];
+    ["Alignment of hipMemAllocationProp"][::std::mem::align_of::<hipMemAllocationProp>() - 8usize];
+    ["Offset of field: hipMemAllocationProp::type_"]
+        [::std::mem::offset_of!(hipMemAllocationProp, type_) - 0usize];
+    ["Offset of field: hipMemAllocationProp::location"]
+        [::std::mem::offset_of!(hipMemAllocationProp, location) - 8usize];
+    ["Offset of field: hipMemAllocationProp::win32HandleMetaData"]
+        [::std::mem::offset_of!(hipMemAllocationProp, win32HandleMetaData) - 16usize];
+    ["Offset of field: hipMemAllocationProp::allocFlags"]
+        [::std::mem::offset_of!(hipMemAllocationProp, allocFlags) - 24usize];
+};
+impl Default for hipMemAllocationProp {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct ihipMemGenericAllocationHandle {
+    _unused: [u8; 0],
+}
+pub type hipMemGenericAllocationHandle_t = *mut ihipMemGenericAllocationHandle;
+pub const hipMemAllocationGranularityMinimum: hipMemAllocationGranularity_flags = 0;
+pub const hipMemAllocationGranularityRecommended: hipMemAllocationGranularity_flags = 1;
+pub type hipMemAllocationGranularity_flags = ::core::ffi::c_uint;
 
 #[macro_export]
 #[rustfmt::skip]
@@ -1471,6 +1890,40 @@ macro_rules! hip_functions {
                 hipModuleGetFunction(function: *mut hipFunction_t, module: hipModule_t, kname: *const c_char);
                 hipFuncGetAttribute(value: *mut c_int, attrib: hipFunction_attribute, hfunc: hipFunction_t);
                 hipModuleLaunchKernel(f: hipFunction_t, gridDimX: c_uint, gridDimY: c_uint, gridDimZ: c_uint, blockDimX: c_uint, blockDimY: c_uint, blockDimZ: c_uint, sharedMemBytes: c_uint, stream: hipStream_t, kernelParams: *mut *mut c_void, extra: *mut *mut c_void);
+                hipModuleLaunchCooperativeKernel(f: hipFunction_t, gridDimX: c_uint, gridDimY: c_uint, gridDimZ: c_uint, blockDimX: c_uint, blockDimY: c_uint, blockDimZ: c_uint, sharedMemBytes: c_uint, stream: hipStream_t, kernelParams: *mut *mut c_void);
+                hipLaunchHostFunc(stream: hipStream_t, fn_: hipHostFn_t, userData: *mut c_void);
+                hipModuleGetGlobal(dptr: *mut hipDeviceptr_t, bytes: *mut usize, hmod: hipModule_t, name: *const c_char);
+                hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(numBlocks: *mut c_int, f: hipFunction_t, blockSize: c_int, dynSharedMemPerBlk: usize);
+                hipPointerGetAttributes(attributes: *mut hipPointerAttribute_t, ptr: *const c_void);
+                hipMemGetAddressRange(pbase: *mut hipDeviceptr_t, psize: *mut usize, dptr: hipDeviceptr_t);
+                hipHostRegister(hostPtr: *mut c_void, sizeBytes: usize, flags: c_uint);
+                hipHostUnregister(hostPtr: *mut c_void);
+                hipDeviceCanAccessPeer(canAccessPeer: *mut c_int, deviceId: c_int, peerDeviceId: c_int);
+                hipDeviceGetP2PAttribute(value: *mut c_int, attr: hipDeviceP2PAttr, srcDevice: c_int, dstDevice: c_int);
+                hipDeviceEnablePeerAccess(peerDeviceId: c_int, flags: c_uint);
+                hipDeviceDisablePeerAccess(peerDeviceId: c_int);
+                hipMemGetAllocationGranularity(granularity: *mut usize, prop: *const hipMemAllocationProp, option: hipMemAllocationGranularity_flags);
+                hipMemAddressReserve(ptr: *mut *mut c_void, size: usize, alignment: usize, addr: *mut c_void, flags: c_ulonglong);
+                hipMemAddressFree(devPtr: *mut c_void, size: usize);
+                hipMemCreate(handle: *mut hipMemGenericAllocationHandle_t, size: usize, prop: *const hipMemAllocationProp, flags: c_ulonglong);
+                hipMemRelease(handle: hipMemGenericAllocationHandle_t);
+                hipMemMap(ptr: *mut c_void, size: usize, offset: usize, handle: hipMemGenericAllocationHandle_t, flags: c_ulonglong);
+                hipMemUnmap(ptr: *mut c_void, size: usize);
+                hipMemSetAccess(ptr: *mut c_void, size: usize, desc: *const hipMemAccessDesc, count: usize);
+                hipStreamGetFlags(stream: hipStream_t, flags: *mut c_uint);
+                hipStreamGetDevice(stream: hipStream_t, device: *mut hipDevice_t);
+                hipGraphCreate(pGraph: *mut hipGraph_t, flags: c_uint);
+                hipGraphDestroy(graph: hipGraph_t);
+                hipGraphAddEmptyNode(pGraphNode: *mut hipGraphNode_t, graph: hipGraph_t, pDependencies: *const hipGraphNode_t, numDependencies: usize);
+                hipGraphAddKernelNode(pGraphNode: *mut hipGraphNode_t, graph: hipGraph_t, pDependencies: *const hipGraphNode_t, numDependencies: usize, pNodeParams: *const hipKernelNodeParams);
+                hipGraphAddMemcpyNode(pGraphNode: *mut hipGraphNode_t, graph: hipGraph_t, pDependencies: *const hipGraphNode_t, numDependencies: usize, pCopyParams: *const hipMemcpy3DParms);
+                hipGraphAddMemcpyNode1D(pGraphNode: *mut hipGraphNode_t, graph: hipGraph_t, pDependencies: *const hipGraphNode_t, numDependencies: usize, dst: *mut c_void, src: *const c_void, count: usize, kind: hipMemcpyKind);
+                hipGraphAddMemsetNode(pGraphNode: *mut hipGraphNode_t, graph: hipGraph_t, pDependencies: *const hipGraphNode_t, numDependencies: usize, pMemsetParams: *const hipMemsetParams);
+                hipGraphAddChildGraphNode(pGraphNode: *mut hipGraphNode_t, graph: hipGraph_t, pDependencies: *const hipGraphNode_t, numDependencies: usize, childGraph: hipGraph_t);
+                hipGraphInstantiateWithFlags(pGraphExec: *mut hipGraphExec_t, graph: hipGraph_t, flags: c_ulonglong);
+                hipGraphExecDestroy(graphExec: hipGraphExec_t);
+                hipGraphExecKernelNodeSetParams(hGraphExec: hipGraphExec_t, node: hipGraphNode_t, pNodeParams: *const hipKernelNodeParams);
+                hipGraphLaunch(graphExec: hipGraphExec_t, stream: hipStream_t);
             }
             optional {
                 hipThreadExchangeStreamCaptureMode(mode: *mut hipStreamCaptureMode);

@@ -36,9 +36,14 @@ pub(crate) fn describe() -> DeviceInfo {
     info.can.concurrent_shared_memory = true;
     info.can.system_memory = true;
     info.can.host_atomics = true;
+    info.can.virtual_memory = true;
     info.can.atomic64 = true;
     info.can.strong_atomics = true;
     info
+}
+
+pub(crate) fn page_size() -> usize {
+    setting(libc::_SC_PAGESIZE) as usize
 }
 
 pub(crate) fn free_memory() -> u64 {

@@ -118,7 +118,7 @@ impl Function {
         &self,
         launch: &Launch<'_>,
         threads: usize,
-    ) -> impl FnOnce() + Send + use<> {
+    ) -> impl Fn() + Send + Sync + use<> {
         let copy = |(&from, &size): (&*const c_void, &usize)| {
             let mut value = blocks(size);
             // SAFETY: the argument has `size` bytes, and `value` at least as many.

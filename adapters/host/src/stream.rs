@@ -1,11 +1,16 @@
 //! Streams as worker threads, and markers as the times at which a worker passed them.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use urtick_driver::{HostTime, Result, error, spawn_without_signals};
+use urtick_driver::{
+    HostTime, MarkerKind, Millis, Result, StreamKind, Streams, error, spawn_without_signals,
+};
+
+use crate::HostDriver;
 
 /// One recording of a marker. A wait holds on to it, and so is not moved by a later one.
 type Recording = Arc<OnceLock<HostTime>>;
@@ -15,7 +20,7 @@ type Recording = Arc<OnceLock<HostTime>>;
 pub struct Marker(Mutex<Option<Recording>>);
 
 impl Marker {
-    pub(crate) fn recording(&self) -> Option<Recording> {
+    fn recording(&self) -> Option<Recording> {
         self.0.lock().clone()
     }
 }
@@ -51,15 +56,11 @@ enum Work {
 }
 
 impl Stream {
-    pub(crate) fn new(prompt: bool) -> Self {
+    fn new(prompt: bool) -> Self {
         Self { worker: Arc::default(), prompt }
     }
 
-    pub(crate) fn worker(&self) -> &Arc<Worker> {
-        &self.worker
-    }
-
-    pub(crate) fn record(&self, marker: &Marker) -> Result<()> {
+    fn record(&self, marker: &Marker) -> Result<()> {
         let recording = Recording::default();
         if self.prompt && !self.worker.state.lock().has_thread {
             recording.get_or_init(HostTime::now);
@@ -115,6 +116,60 @@ impl Worker {
             state.done += 1;
             self.work_done.notify_all();
         }
+    }
+}
+
+impl Streams for HostDriver {
+    type Stream = Stream;
+    type Marker = Marker;
+
+    fn create_stream(&self, kind: StreamKind) -> Result<Stream> {
+        let stream = Stream::new(kind == StreamKind::Profiling);
+        let mut workers = self.workers.lock();
+        workers.retain(|worker| worker.strong_count() > 0);
+        workers.push(Arc::downgrade(&stream.worker));
+        Ok(stream)
+    }
+
+    fn stream_done(&self, stream: &Stream) -> Result<bool> {
+        Ok(stream.worker.is_idle())
+    }
+
+    fn synchronize_stream(&self, stream: &Stream) -> Result<()> {
+        stream.worker.wait();
+        Ok(())
+    }
+
+    fn enqueue_call(&self, stream: &Stream, call: Box<dyn FnOnce() + Send>) -> Result<()> {
+        // A panic may not end the worker.
+        stream.push(|| _ = catch_unwind(AssertUnwindSafe(call)))
+    }
+
+    fn create_marker(&self, _: MarkerKind) -> Result<Marker> {
+        Ok(Marker::default())
+    }
+
+    fn record(&self, stream: &Stream, marker: &Marker) -> Result<()> {
+        stream.record(marker)
+    }
+
+    fn enqueue_wait(&self, stream: &Stream, marker: &Marker) -> Result<()> {
+        let Some(recording) = marker.recording() else { return Ok(()) };
+        stream.push(move || _ = recording.wait())
+    }
+
+    fn marker_done(&self, marker: &Marker) -> Result<bool> {
+        Ok(marker.recording().is_none_or(|recording| recording.get().is_some()))
+    }
+
+    fn synchronize_marker(&self, marker: &Marker) -> Result<()> {
+        marker.recording().inspect(|recording| _ = recording.wait());
+        Ok(())
+    }
+
+    fn elapsed(&self, from: &Marker, to: &Marker) -> Result<Option<Millis>> {
+        let time = |marker: &Marker| Some(marker.recording()?.get()?.0 as i64);
+        Ok(time(from).zip(time(to)).map(|(from, to)| Millis::from_nanos(to - from)))
     }
 }
 

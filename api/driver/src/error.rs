@@ -13,6 +13,10 @@ pub enum ErrorKind {
     InvalidSetting,
     /// An argument is wrong in a way that no other kind names.
     InvalidValue,
+    /// The object is not in a state for this, as a graph is not before it is finalized.
+    InvalidOperation,
+    /// A graph has no such node, or it is not of the kind needed.
+    InvalidNode,
     /// A size is zero, too large, or reaches outside an allocation.
     InvalidSize,
     /// The device is not one of the context's or the program's.
@@ -50,9 +54,13 @@ pub enum ErrorKind {
 }
 
 /// An error, with a message that names its cause.
+// It is one word, so that a `Result` on the path of every launch stays in registers.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
+#[error("{}", .0.message)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
     kind: ErrorKind,
     native: Option<i32>,
     message: Box<str>,
@@ -62,29 +70,31 @@ impl Error {
     /// An error of our own finding.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<Box<str>>) -> Self {
-        Self { kind, native: None, message: message.into() }
+        Self(Box::new(Details { kind, native: None, message: message.into() }))
     }
 
     /// Adds the vendor's own error code.
     #[must_use]
-    pub fn with_native(self, code: i32) -> Self {
-        Self { native: Some(code), ..self }
+    pub fn with_native(mut self, code: i32) -> Self {
+        self.0.native = Some(code);
+        self
     }
 
     /// Gives the error another kind, and says before its message what it means.
     #[must_use]
-    pub fn explain(self, kind: ErrorKind, meaning: &str) -> Self {
-        Self { kind, message: format!("{meaning}: {}", self.message).into(), ..self }
+    pub fn explain(mut self, kind: ErrorKind, meaning: &str) -> Self {
+        (self.0.kind, self.0.message) = (kind, format!("{meaning}: {self}").into());
+        self
     }
 
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
     /// The vendor's own error code, if its driver reported the error.
     pub fn native(&self) -> Option<i32> {
-        self.native
+        self.0.native
     }
 }
 

@@ -86,6 +86,14 @@ pub struct Capabilities {
     pub independent_sub_groups: bool,
     /// CUDA's asynchronous barriers.
     pub async_barrier: bool,
+    /// All work-groups of a launch can be made to run at once.
+    pub cooperative_launch: bool,
+    /// Work-groups can be launched in clusters.
+    pub cluster_launch: bool,
+    /// Addresses can be reserved apart from memory.
+    pub virtual_memory: bool,
+    /// Programs can have global variables.
+    pub globals: bool,
 }
 
 /// A kernel's needs and limits on one device.

@@ -3,11 +3,13 @@
 //! The macros expect a value with a field for each function, as `functions!` makes, and a method
 //! `error(function, code)` that describes a result code other than zero.
 
+use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 pub use libloading;
 
-use crate::Result;
+use crate::{Address, Result};
 
 /// Declares `Api`, a struct of the functions that generated bindings list, and `Api::resolve`.
 #[macro_export]
@@ -43,9 +45,17 @@ macro_rules! functions {
     };
 }
 
-/// Calls a function, and gives a `Result` whose error names it.
+/// Calls a function, and gives a `Result` whose error names it. `name?(...)` calls one that is
+/// optional.
 #[macro_export]
 macro_rules! call {
+    ($api:expr, $name:ident?($($argument:expr),*)) => {
+        match $api.$name.map(|function| function($($argument),*)) {
+            Some(0) => Ok(()),
+            Some(code) => Err($api.error(stringify!($name), code)),
+            None => Err($crate::error!(Unsupported, "the driver is too old to have {}", stringify!($name))),
+        }
+    };
     ($api:expr, $name:ident($($argument:expr),*)) => {
         match ($api.$name)($($argument),*) {
             0 => Ok(()),
@@ -84,10 +94,11 @@ pub trait Current: Send + Sync {
     fn with<T>(&self, work: impl FnOnce(&'static Self::Api) -> Result<T>) -> Result<T>;
 }
 
-/// A stream, event or module, which keeps its context alive and is destroyed when dropped.
+/// A vendor's object, which keeps its context alive and is destroyed when dropped.
 pub struct Owned<T, C: Current> {
     raw: *mut T,
-    destroy: unsafe extern "C" fn(*mut T) -> u32,
+    /// `None` if the application keeps that duty.
+    destroy: Option<unsafe extern "C" fn(*mut T) -> u32>,
     context: Arc<C>,
 }
 
@@ -106,7 +117,29 @@ impl<T, C: Current> Owned<T, C> {
         raw: *mut T,
         destroy: unsafe extern "C" fn(*mut T) -> u32,
     ) -> Self {
-        Self { raw, destroy, context: Arc::clone(context) }
+        Self { raw, destroy: Some(destroy), context: Arc::clone(context) }
+    }
+
+    /// Takes in a handle of the application's, and if it is `owned` takes it over.
+    ///
+    /// # Safety
+    /// As for [`new`](Self::new). One that is not owned outlives the result.
+    pub unsafe fn adopt(
+        context: &Arc<C>,
+        raw: usize,
+        destroy: unsafe extern "C" fn(*mut T) -> u32,
+        owned: bool,
+    ) -> Self {
+        Self {
+            raw: Address(raw).as_ptr(),
+            destroy: owned.then_some(destroy),
+            context: Arc::clone(context),
+        }
+    }
+
+    /// The vendor's handle, as a number for the application.
+    pub fn native(&self) -> usize {
+        Address::of(self.raw).0
     }
 
     /// The vendor's handle.
@@ -117,10 +150,26 @@ impl<T, C: Current> Owned<T, C> {
 
 impl<T, C: Current> Drop for Owned<T, C> {
     fn drop(&mut self) {
-        if !self.raw.is_null() {
+        if let Some(destroy) = self.destroy.filter(|_| !self.raw.is_null()) {
             // SAFETY: as the caller of `new` promised. This fails only if the driver has shut
             // down or the device is lost, and then nothing is left to release.
-            let _ = self.context.with(|_| Ok(unsafe { (self.destroy)(self.raw) }));
+            let _ = self.context.with(|_| Ok(unsafe { destroy(self.raw) }));
         }
     }
+}
+
+/// Hands a closure to `enqueue` as a C function and its data, which the vendor is to call once.
+pub fn as_callback(
+    call: Box<dyn FnOnce() + Send>,
+    enqueue: impl FnOnce(unsafe extern "C" fn(*mut c_void), *mut c_void) -> Result<()>,
+) -> Result<()> {
+    unsafe extern "C" fn run(data: *mut c_void) {
+        // SAFETY: it came from `into_raw` below, and this is its one call.
+        let call = unsafe { Box::<Box<dyn FnOnce() + Send>>::from_raw(data.cast()) };
+        // A panic may not unwind into the vendor's thread.
+        let _ = catch_unwind(AssertUnwindSafe(call));
+    }
+    let data = Box::into_raw(Box::new(call));
+    // SAFETY: a function that could not be enqueued is never called.
+    enqueue(run, data.cast()).inspect_err(|_| drop(unsafe { Box::from_raw(data) }))
 }

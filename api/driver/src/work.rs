@@ -52,7 +52,7 @@ pub enum MarkerKind {
 }
 
 /// Where memory lives, as in SYCL's unified shared memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum MemoryKind {
     /// On one device, out of the host's reach.
     Device,
@@ -101,6 +101,13 @@ pub struct Rows {
     pub height: usize,
 }
 
+impl Rows {
+    /// One row.
+    pub fn linear(to: Address, from: Address, width: usize) -> Self {
+        Self { to, to_pitch: width, from, from_pitch: width, width, height: 1 }
+    }
+}
+
 /// A value that drivers can fill memory with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Word {
@@ -113,6 +120,15 @@ pub enum Word {
 }
 
 impl Word {
+    /// Its bits, in the low end.
+    pub fn value(self) -> u32 {
+        match self {
+            Self::U8(word) => word.into(),
+            Self::U16(word) => word.into(),
+            Self::U32(word) => word,
+        }
+    }
+
     /// Its size in bytes.
     pub fn size(self) -> usize {
         match self {
@@ -137,7 +153,7 @@ pub struct Fill {
 }
 
 /// A kernel launch, already checked against the device's and the kernel's limits.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Launch<'a> {
     /// Work-groups in each dimension.
     pub groups: [u32; 3],
@@ -147,6 +163,10 @@ pub struct Launch<'a> {
     pub offset: [usize; 3],
     /// Bytes of local memory, beyond what the kernel declares.
     pub local_memory: u32,
+    /// Whether all work-groups must run at once.
+    pub cooperative: bool,
+    /// Work-groups of a cluster in each dimension.
+    pub cluster: Option<[u32; 3]>,
     /// A pointer to each argument's value, valid during the call.
     pub arguments: &'a [*const c_void],
 }

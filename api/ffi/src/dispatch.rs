@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use urtick_runtime::Driver;
 
 use crate::failure::{Result, guard};
+use crate::release;
 use crate::take::{Call, Named};
 use crate::ur::*;
 
@@ -20,40 +21,44 @@ macro_rules! named {
 }
 
 macro_rules! entry_points {
-    ($($_getter:ident { $($name:ident($($parameter:ident: $type:ty),*);)* })*) => {
-        /// The fallback for each entry point. Where `Api` has a function of the same name, Rust
-        /// prefers that one.
+    ($($form:ident = $name:ident($($parameter:ident: $type:ty),*);)*) => {
+        /// The fallback for each form of an entry point. Where `Api` has a function of its name,
+        /// Rust prefers that one.
         #[allow(dead_code)]
         trait Unbuilt {
-            $($(fn $name() -> Result {
+            $(fn $form() -> Result {
                 Err(failure!(UR_RESULT_ERROR_UNSUPPORTED_FEATURE, "urtick does not have this function"))
-            })*)*
+            })*
         }
 
-        $($(
-            unsafe extern "C" fn $name<D: Driver>($($parameter: $type),*) -> ur_result_t {
-                // SAFETY: the caller keeps UR's contract for this function's arguments.
-                guard(stringify!($name), || unsafe { Call::call(Api::<D>::$name, named!($($parameter)*)) })
-            }
-        )*)*
+        $(unsafe extern "C" fn $form<D: Driver>($($parameter: $type),*) -> ur_result_t {
+            // SAFETY: the caller keeps UR's contract for this function's arguments.
+            guard(stringify!($name), || unsafe { Call::call(Api::<D>::$name, named!($($parameter)*)) })
+        })*
 
-        fn build<D: Driver>() -> Dispatch {
-            Dispatch { $($($name: Some($name::<D>),)*)* }
+        fn functions<D: Driver>() -> Functions {
+            Functions { $($form: Some($form::<D>),)* }
         }
     };
 }
-crate::tables!(entry_points);
+urtick_sys::functions!(entry_points);
 
 impl<D> Unbuilt for Api<D> {}
 
-/// The table that every handle of this library points to. A library has one driver.
+/// UR's `ur_dditable_t` of the release that is served, to which every handle points. In C it is a
+/// struct of tables; as they hold only pointers, this flat form has the same layout.
+pub(crate) type Dispatch = [Slot; FUNCTION_NAMES.len()];
+
+/// A library has one driver, and so one table.
+#[inline]
 pub(crate) fn table<D: Driver>() -> &'static Dispatch {
     static TABLE: OnceLock<Dispatch> = OnceLock::new();
     TABLE.get_or_init(|| {
         // The guard reports a panic, so nothing need be printed. This library has its own copy of
         // std, so the application's hook is untouched.
         std::panic::set_hook(Box::new(|_| {}));
-        build::<D>()
+        let (functions, mut slots) = (functions::<D>().slots(), release::release().slots());
+        std::array::from_fn(|_| functions[slots.next()?])
     })
 }
 
@@ -62,21 +67,30 @@ pub(crate) fn table<D: Driver>() -> &'static Dispatch {
 /// # Safety
 /// `out` is null, or points to the table that `getter` fills.
 pub unsafe fn fill_table<D: Driver>(getter: &str, version: u32, out: *mut c_void) -> u32 {
+    const UNSUPPORTED: ur_result_t = UR_RESULT_ERROR_UNSUPPORTED_VERSION;
     guard(getter, || {
         require!(!out.is_null(), UR_RESULT_ERROR_INVALID_NULL_POINTER, "pDdiTable is null");
+        if release::is_echo() {
+            return Ok(());
+        }
+        let release = release::choose().map_err(|why| failure!(UNSUPPORTED, "{why}"))?;
+        let (major, minor) = (version >> 16, version & 0xffff);
         require!(
             version == UR_API_VERSION_CURRENT,
-            UR_RESULT_ERROR_UNSUPPORTED_VERSION,
-            "urtick implements UR 0.12, not {}.{}",
-            version >> 16,
-            version & 0xffff
+            UNSUPPORTED,
+            "urtick implements UR 0.12, not {major}.{minor}"
         );
-        let whole = std::ptr::from_ref(table::<D>()).cast::<*const c_void>();
-        let slots = TABLES.iter().filter(|table| table.getter == getter).flat_map(|it| it.slots);
-        for (index, &offset) in slots.enumerate() {
-            // SAFETY: the offset is a field's, and the caller's table has a slot for each.
-            unsafe { out.cast::<*const c_void>().add(index).write(whole.byte_add(offset).read()) };
+        let mut first = 0;
+        for Table { getter: own, slots } in release.tables {
+            if *own == getter {
+                // SAFETY: the caller's table has as many slots as its release's.
+                unsafe {
+                    out.cast::<Slot>().copy_from(table::<D>()[first..].as_ptr(), slots.len())
+                };
+                return Ok(());
+            }
+            first += slots.len();
         }
-        Ok(())
+        Err(failure!(UNSUPPORTED, "oneAPI {} has no such table", release.name))
     })
 }

@@ -12,7 +12,9 @@ use crate::ur::*;
 pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
 
 /// Why a call failed.
-pub(crate) struct Failure {
+pub(crate) struct Failure(Box<Details>);
+
+struct Details {
     code: ur_result_t,
     native: Option<i32>,
     message: Box<str>,
@@ -37,19 +39,22 @@ macro_rules! require {
 impl Failure {
     #[cold]
     pub fn new(code: ur_result_t, message: String) -> Self {
-        Self { code, native: None, message: message.into() }
+        Self(Box::new(Details { code, native: None, message: message.into() }))
     }
 
-    pub fn with_code(self, code: ur_result_t) -> Self {
-        Self { code, ..self }
+    pub fn with_code(mut self, code: ur_result_t) -> Self {
+        self.0.code = code;
+        self
+    }
+
+    /// For functions that have a code of their own for what is otherwise `usual`.
+    pub fn recode(self, usual: ur_result_t, own: ur_result_t) -> Self {
+        if self.0.code == usual { self.with_code(own) } else { self }
     }
 
     /// For functions that have a code of their own for a bad size.
     pub fn sized(code: ur_result_t) -> impl FnOnce(Error) -> Self {
-        move |error| match error.kind() {
-            ErrorKind::InvalidSize => Self::from(error).with_code(code),
-            _ => error.into(),
-        }
+        move |error| Self::from(error).recode(UR_RESULT_ERROR_INVALID_SIZE, code)
     }
 
     pub fn unknown(what: &str, value: u32) -> Self {
@@ -62,6 +67,7 @@ impl Failure {
 }
 
 /// Refuses flags that have a bit of UR's `mask` of undefined bits.
+#[inline]
 pub(crate) fn check_flags(what: &str, flags: u32, mask: u32) -> Result {
     require!(
         flags & mask == 0,
@@ -77,6 +83,8 @@ impl From<Error> for Failure {
         let code = match error.kind() {
             ErrorKind::Unavailable => UR_RESULT_ERROR_DEVICE_NOT_AVAILABLE,
             ErrorKind::InvalidSetting | ErrorKind::InvalidValue => UR_RESULT_ERROR_INVALID_VALUE,
+            ErrorKind::InvalidOperation => UR_RESULT_ERROR_INVALID_OPERATION,
+            ErrorKind::InvalidNode => UR_RESULT_ERROR_INVALID_COMMAND_BUFFER_SYNC_POINT_EXP,
             ErrorKind::InvalidSize => UR_RESULT_ERROR_INVALID_SIZE,
             ErrorKind::InvalidDevice => UR_RESULT_ERROR_INVALID_DEVICE,
             ErrorKind::InvalidContext => UR_RESULT_ERROR_INVALID_CONTEXT,
@@ -95,7 +103,7 @@ impl From<Error> for Failure {
             ErrorKind::DeviceLost => UR_RESULT_ERROR_DEVICE_LOST,
             _ => UR_RESULT_ERROR_ADAPTER_SPECIFIC,
         };
-        Self { code, native: error.native(), message: error.to_string().into() }
+        Self(Box::new(Details { code, native: error.native(), message: error.to_string().into() }))
     }
 }
 
@@ -123,7 +131,7 @@ pub(crate) fn last() -> (*const c_char, i32) {
 /// Keeps a failure for [`last`], logs it, and returns its code.
 #[cold]
 pub(crate) fn report(function: &str, failure: Failure) -> ur_result_t {
-    let Failure { code, native, message } = failure;
+    let Details { code, native, message } = *failure.0;
     let message = CString::new(format!("{function}: {message}").replace('\0', " "));
     let message = message.unwrap_or_default();
     let Logger { callback, data, level } = *LOGGER.lock();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use urtick_runtime::Driver;
 
-use crate::dispatch;
+use crate::dispatch::{self, Dispatch};
 use crate::failure::Result;
 use crate::take::Named;
 use crate::ur::*;
@@ -51,7 +51,12 @@ impl<O: Object> Handle<O> {
 
     /// A new handle, whose one reference is the application's.
     pub fn create(object: O) -> *mut O::Raw {
-        Arc::into_raw(Self::new(object)).cast_mut().cast()
+        Self::new(object).hand_over()
+    }
+
+    /// Gives this reference to the application.
+    pub fn hand_over(self: Arc<Self>) -> *mut O::Raw {
+        Arc::into_raw(self).cast_mut().cast()
     }
 
     /// The handle as C knows it, without a new reference.
@@ -74,6 +79,7 @@ pub(crate) struct Lent<'a, O>(ManuallyDrop<Shared<O>>, PhantomData<&'a O>);
 impl<O: Object> Lent<'_, O> {
     /// # Safety
     /// The pointer is null, or a live handle of any kind and adapter.
+    #[inline]
     pub unsafe fn new(Named(raw, name): Named<*mut O::Raw>) -> Result<Self> {
         require!(!raw.is_null(), UR_RESULT_ERROR_INVALID_NULL_HANDLE, "{name} is null");
         let handle = raw.cast_const().cast::<Handle<O>>();

@@ -8,9 +8,10 @@
 //! memory whose size only they can tell.
 
 use std::ffi::{CStr, c_char, c_void};
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 
-use urtick_runtime::Address;
+use urtick_runtime::{Address, Driver};
 
 use crate::failure::Result;
 use crate::handle::{Lent, Object, Released};
@@ -69,6 +70,7 @@ call!(A R0 R1, B R1 R2, C R2 R3, D R3 ());
 call!(A R0 R1, B R1 R2, C R2 R3, D R3 R4, E R4 ());
 call!(A R0 R1, B R1 R2, C R2 R3, D R3 R4, E R4 R5, F R5 ());
 call!(A R0 R1, B R1 R2, C R2 R3, D R3 R4, E R4 R5, F R5 R6, G R6 ());
+call!(A R0 R1, B R1 R2, C R2 R3, D R3 R4, E R4 R5, F R5 R6, G R6 R7, H R7 ());
 
 /// Implements [`Take`]: `[generics] Type = |argument: RawType, ...| body`.
 macro_rules! take {
@@ -91,11 +93,31 @@ pub(crate) use take;
 take!([] u32 = |value: u32| value.0);
 take!([] usize = |value: usize| value.0);
 take!([] bool = |value: bool| value.0);
-take!([] ur_logger_callback_t = |value: ur_logger_callback_t| value.0);
+
+// A callback, which may not be null.
+take!([A,] unsafe extern "C" fn(A) = |it: Option<unsafe extern "C" fn(A)>| it.0.ok_or_else(|| null(it.1))?);
+take!([A, B,] unsafe extern "C" fn(A, B) = |it: Option<unsafe extern "C" fn(A, B)>| it.0.ok_or_else(|| null(it.1))?);
+take!([A, B, C,] unsafe extern "C" fn(A, B, C) = |it: Option<unsafe extern "C" fn(A, B, C)>| it.0.ok_or_else(|| null(it.1))?);
+
+/// Takes no argument, and refuses the call on a back end without native handles.
+pub(crate) struct Interop<D>(PhantomData<D>);
+
+impl<D: Driver, Rest> Take<Rest> for Interop<D> {
+    type Rest = Rest;
+
+    unsafe fn take(rest: Rest) -> Result<(Self, Rest)> {
+        require!(
+            D::HAS_NATIVE_HANDLES,
+            UR_RESULT_ERROR_UNSUPPORTED_FEATURE,
+            "this back end has no native handles"
+        );
+        Ok((Self(PhantomData), rest))
+    }
+}
 
 // A pointer that may be null, and that is not followed here.
-take!([T,] Option<Address> = |pointer: *const T| address(pointer).ok());
-take!([T,] Option<Address> = |pointer: *mut T| address(pointer.constant()).ok());
+take!([T,] Option<Address> = |pointer: *const T| Some(Address::of(pointer.0)).filter(|it| it.0 != 0));
+take!([T,] Option<Address> = |pointer: *mut T| Some(Address::of(pointer.0)).filter(|it| it.0 != 0));
 // One that may not.
 take!([T,] Address = |pointer: *const T| address(pointer)?);
 take!([T,] Address = |pointer: *mut T| address(pointer.constant())?);
@@ -107,6 +129,10 @@ take!(['a, T,] Option<&'a T> = |pointer: *const T| {
 take!(['a, T,] &'a T = |pointer: *const T| {
     // SAFETY: the pointer is valid, as it is not null.
     unsafe { &*address(pointer)?.as_ptr() }
+});
+take!(['a, T,] &'a T = |pointer: *mut T| {
+    // SAFETY: likewise.
+    unsafe { &*address(pointer.constant())?.as_ptr() }
 });
 take!(['a,] &'a CStr = |text: *const c_char| {
     // SAFETY: the pointer is a C string, as it is not null.
@@ -161,6 +187,24 @@ impl<T> Out<T> {
     }
 }
 
+impl<T> Out<T> {
+    /// What the caller has put there.
+    ///
+    /// # Safety
+    /// UR has the caller put something there.
+    pub unsafe fn peek(&self) -> T {
+        // SAFETY: as the caller promises.
+        unsafe { self.0.read() }
+    }
+
+    /// Puts a first value, for the case that the call fails.
+    pub fn clear(self, value: T) -> Self {
+        // SAFETY: it was taken from a pointer that is valid during the call.
+        unsafe { self.0.write(value) };
+        self
+    }
+}
+
 take!([T,] Option<Out<T>> = |pointer: *mut T| NonNull::new(pointer.0).map(Out));
 take!([T,] Out<T> = |pointer: *mut T| Out(NonNull::new(pointer.0).ok_or_else(|| null(pointer.1))?));
 
@@ -204,6 +248,24 @@ impl<T> Named<*mut T> {
     }
 }
 
+/// The structure of type `kind` in a `pNext` chain.
+///
+/// # Safety
+/// `next` is null or begins such a chain, and `T` is the structure of that type.
+pub(crate) unsafe fn chained<'a, T>(
+    mut next: *const c_void,
+    kind: ur_structure_type_t,
+) -> Option<&'a T> {
+    // SAFETY: every structure of a chain begins with its type and the next.
+    unsafe {
+        while next.cast::<ur_base_desc_t>().as_ref()?.stype != kind {
+            next = (*next.cast::<ur_base_desc_t>()).pNext;
+        }
+        next.cast::<T>().as_ref()
+    }
+}
+
+#[cold]
 pub(crate) fn null(name: &str) -> crate::failure::Failure {
     failure!(UR_RESULT_ERROR_INVALID_NULL_POINTER, "{name} is null")
 }
@@ -231,7 +293,7 @@ pub(crate) unsafe fn slice<'a, T>(count: usize, first: Named<*const T>) -> Resul
 
 /// # Safety
 /// The pointer is null, or has `count` handles that are null or live.
-unsafe fn handles<'a, O: Object>(
+pub(crate) unsafe fn handles<'a, O: Object>(
     count: u32,
     first: Named<*const *mut O::Raw>,
 ) -> Result<Handles<'a, O>> {

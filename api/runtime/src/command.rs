@@ -1,19 +1,22 @@
-//! The commands that a queue takes, and the driver calls that each is made of.
+//! The commands that a queue or a graph takes, and their checks.
 
-use urtick_driver::{Address, Driver, Result, Rows, ensure, error};
+use urtick_driver::{Driver, Result, Rows, ensure, error};
 
-use crate::kernel::ReadyLaunch;
-use crate::{Access, Argument, Kernel, Queue, Range, Span, fill};
+use crate::work::{Job, Ready, Site};
+use crate::{Access, Argument, Graph, Kernel, LaunchOptions, Range, Span};
 
-/// Something for a [`Queue`] to do. It is checked when it is submitted.
+/// Something for a [`Queue`](crate::Queue) to do. It is checked when it is submitted.
 pub struct Command<'a, D: Driver>(Kind<'a, D>);
 
 enum Kind<'a, D: Driver> {
-    Launch(&'a Kernel<D>, Range, &'a [Argument<'a, D>]),
+    Launch(&'a Kernel<D>, Range, LaunchOptions, &'a [Argument<'a, D>]),
     Copy { to: Span<'a, D>, from: Span<'a, D> },
     CopyBox { to: (Span<'a, D>, Layout), from: (Span<'a, D>, Layout), shape: [usize; 3] },
-    Fill(Span<'a, D>, &'a [u8]),
-    Prefetch(Span<'a, D>),
+    Fill { to: Span<'a, D>, pitch: usize, width: usize, height: usize, pattern: &'a [u8] },
+    Prefetch { span: Span<'a, D>, to_host: bool },
+    Graph(&'a Graph<D>),
+    Call(Box<dyn FnOnce() + Send>),
+    Native(&'a [Span<'a, D>], &'a dyn Fn(usize)),
     Order(Ordering),
     Tag,
 }
@@ -70,7 +73,20 @@ impl<'a, D: Driver> Command<'a, D> {
         range: Range,
         arguments: &'a [Argument<'a, D>],
     ) -> Self {
-        Self(Kind::Launch(kernel, range, arguments))
+        Self(Kind::Launch(kernel, range, LaunchOptions::default(), arguments))
+    }
+
+    /// A [`launch`](Self::launch) that is cooperative, in clusters or with scratch memory.
+    ///
+    /// # Safety
+    /// As for that.
+    pub unsafe fn launch_with(
+        kernel: &'a Kernel<D>,
+        range: Range,
+        options: LaunchOptions,
+        arguments: &'a [Argument<'a, D>],
+    ) -> Self {
+        Self(Kind::Launch(kernel, range, options, arguments))
     }
 
     /// Copies between two spans of one size.
@@ -89,12 +105,49 @@ impl<'a, D: Driver> Command<'a, D> {
 
     /// Repeats a pattern over a span, whose size is a multiple of the pattern's.
     pub fn fill(to: Span<'a, D>, pattern: &'a [u8]) -> Self {
-        Self(Kind::Fill(to, pattern))
+        Self::fill_rows(to, to.size(), to.size(), 1, pattern)
+    }
+
+    /// Repeats a pattern through `height` rows of `width` bytes, which begin `pitch` apart. All of
+    /// them together hold a whole number of patterns.
+    pub fn fill_rows(
+        to: Span<'a, D>,
+        pitch: usize,
+        width: usize,
+        height: usize,
+        pattern: &'a [u8],
+    ) -> Self {
+        Self(Kind::Fill { to, pitch, width, height, pattern })
     }
 
     /// Moves shared memory to the queue's device. Other memory stays where it is.
     pub fn prefetch(span: Span<'a, D>) -> Self {
-        Self(Kind::Prefetch(span))
+        Self(Kind::Prefetch { span, to_host: false })
+    }
+
+    /// Moves shared memory to the host. Other memory stays where it is.
+    pub fn prefetch_to_host(span: Span<'a, D>) -> Self {
+        Self(Kind::Prefetch { span, to_host: true })
+    }
+
+    /// Runs a finalized graph of the queue's device, after its previous launch on any queue.
+    pub fn graph(graph: &'a Graph<D>) -> Self {
+        Self(Kind::Graph(graph))
+    }
+
+    /// Runs a function on a thread of the driver's. It may use neither the runtime nor the driver.
+    pub fn host_task(task: impl FnOnce() + Send + 'static) -> Self {
+        Self(Kind::Call(Box::new(task)))
+    }
+
+    /// Has `work` put work of its own on the vendor's stream that it is given, with the device
+    /// current. The buffers among `spans` are brought to the device first. `work` is called during
+    /// the submission, and may neither submit to that queue nor wait for it.
+    ///
+    /// # Safety
+    /// The work touches only memory that is valid for it until it is done.
+    pub unsafe fn native(spans: &'a [Span<'a, D>], work: &'a dyn Fn(usize)) -> Self {
+        Self(Kind::Native(spans, work))
     }
 
     /// Does nothing but wait for its wait list.
@@ -118,29 +171,17 @@ impl<'a, D: Driver> Command<'a, D> {
         Self(Kind::Tag)
     }
 
-    pub(crate) fn uses_buffers(&self) -> bool {
-        match &self.0 {
-            Kind::Launch(_, _, arguments) => arguments
-                .iter()
-                .any(|it| matches!(it, Argument::Memory(span, _) if span.is_buffer())),
-            Kind::Copy { to, from } | Kind::CopyBox { to: (to, _), from: (from, _), .. } => {
-                to.is_buffer() || from.is_buffer()
-            }
-            Kind::Fill(to, _) => to.is_buffer(),
-            Kind::Prefetch(_) | Kind::Order(_) | Kind::Tag => false,
-        }
-    }
-
     /// Checks the command and finds its addresses. This is done outside the queue's lock.
-    pub(crate) fn prepare(self, queue: &Queue<D>) -> Result<Ready<'a, D>> {
+    #[inline]
+    pub(crate) fn prepare(self, site: &mut Site<'_, D>) -> Result<Ready<'a, D>> {
         let is_tag = matches!(self.0, Kind::Tag);
         let ordering = match self.0 {
             Kind::Order(ordering) => ordering,
             _ => Ordering { joins: is_tag, fences: is_tag },
         };
-        let work = match self.0 {
-            Kind::Launch(kernel, range, arguments) => {
-                kernel.prepare(queue, &range, arguments)?.map(Work::Launch)
+        let job = match self.0 {
+            Kind::Launch(kernel, range, options, arguments) => {
+                kernel.prepare(site, &range, &options, arguments)?.map(Job::Launch)
             }
             Kind::Copy { to, from } => {
                 let size = to.size();
@@ -150,103 +191,64 @@ impl<'a, D: Driver> Command<'a, D> {
                     "cannot copy {} bytes into {size}",
                     from.size()
                 );
-                let from = from.resolve(queue, Access::Read)?;
-                let to = to.resolve(queue, Access::ReadWrite)?;
-                (size > 0).then_some(Work::Copy { to, from, size })
+                let from = from.resolve(site, Access::Read)?;
+                let to = to.resolve(site, Access::ReadWrite)?;
+                (size > 0).then(|| Job::copy(Rows::linear(to, from, size)))
             }
-            Kind::CopyBox { to, from, shape } => Some(prepare_box(queue, to, from, shape)?),
-            Kind::Fill(to, pattern) => {
-                let (size, length) = (to.size(), pattern.len());
+            Kind::CopyBox { to, from, shape } => Some(prepare_box(site, to, from, shape)?),
+            Kind::Fill { to, pitch, width, height, pattern } => {
+                let (size, length) = (width.saturating_mul(height), pattern.len());
                 ensure!(
                     length > 0 && size.is_multiple_of(length),
                     InvalidSize,
                     "a pattern of {length} bytes does not fill {size} bytes evenly"
                 );
-                let to = to.resolve(queue, Access::ReadWrite)?;
-                (size > 0).then_some(Work::Fill { to, size, pattern })
+                let layout = Layout { origin: [0; 3], row_pitch: pitch, slice_pitch: 0 };
+                let extent = if size == 0 { 0 } else { layout.extent([width, height, 1])?.1 };
+                let to = to.slice(0, extent)?.resolve(site, Access::ReadWrite)?;
+                (size > 0).then_some(Job::Fill { to, pitch, width, height, pattern })
             }
-            Kind::Prefetch(span) => {
-                let address = span.movable(queue.device()).filter(|_| span.size() > 0);
-                address.map(|address| Work::Prefetch(address, span.size()))
+            Kind::Prefetch { span, to_host } => {
+                let address = span.movable(site.device).filter(|_| span.size() > 0);
+                address.map(|address| Job::Prefetch { address, size: span.size(), to_host })
+            }
+            Kind::Graph(graph) => Some(Job::Graph(graph.prepare(site)?)),
+            Kind::Call(task) => Some(Job::Call(Some(task))),
+            Kind::Native(spans, work) => {
+                spans
+                    .iter()
+                    .try_for_each(|span| span.resolve(site, Access::ReadWrite).map(drop))?;
+                Some(Job::Native(work))
             }
             Kind::Order(_) | Kind::Tag => None,
         };
-        Ok(Ready { work, ordering, is_tag })
+        Ok(Ready { job, ordering, is_tag })
     }
 }
 
 fn prepare_box<'a, D: Driver>(
-    queue: &Queue<D>,
+    site: &mut Site<'_, D>,
     to: (Span<'a, D>, Layout),
     from: (Span<'a, D>, Layout),
     shape: [usize; 3],
-) -> Result<Work<'a, D>> {
+) -> Result<Job<'a, D>> {
     let bounded = |(span, layout): (Span<'a, D>, Layout)| {
         layout.extent(shape).and_then(|(offset, size)| span.slice(offset, size))
     };
     let (to_span, from_span) = (bounded(to)?, bounded(from)?);
     let [width, height, depth] = shape;
     let rows = Rows {
-        from: from_span.resolve(queue, Access::Read)?,
+        from: from_span.resolve(site, Access::Read)?,
         from_pitch: from.1.row_pitch,
-        to: to_span.resolve(queue, Access::ReadWrite)?,
+        to: to_span.resolve(site, Access::ReadWrite)?,
         to_pitch: to.1.row_pitch,
         width,
         height,
     };
     let size = width * height * depth;
     Ok(if to_span.size() == size && from_span.size() == size {
-        Work::Copy { to: rows.to, from: rows.from, size }
+        Job::copy(Rows::linear(rows.to, rows.from, size))
     } else {
-        Work::CopySlices { rows, depth, to_pitch: to.1.slice_pitch, from_pitch: from.1.slice_pitch }
+        Job::Copy { rows, depth, to_pitch: to.1.slice_pitch, from_pitch: from.1.slice_pitch }
     })
-}
-
-/// A command that is checked, and needs only a stream.
-pub(crate) struct Ready<'a, D: Driver> {
-    work: Option<Work<'a, D>>,
-    pub ordering: Ordering,
-    pub is_tag: bool,
-}
-
-enum Work<'a, D: Driver> {
-    Launch(ReadyLaunch<'a, D>),
-    Copy { to: Address, from: Address, size: usize },
-    CopySlices { rows: Rows, depth: usize, to_pitch: usize, from_pitch: usize },
-    Fill { to: Address, size: usize, pattern: &'a [u8] },
-    Prefetch(Address, usize),
-}
-
-impl<D: Driver> Ready<'_, D> {
-    pub fn does_work(&self) -> bool {
-        self.work.is_some()
-    }
-
-    pub fn issue(&self, driver: &D, stream: &D::Stream) -> Result<()> {
-        let Some(work) = &self.work else { return Ok(()) };
-        // SAFETY: `prepare` kept every range inside a span. The memory of a span waits for this
-        // work before it is freed, or the caller of `Span::raw` answers for it. `fill::passes`
-        // aligns its words.
-        unsafe {
-            match *work {
-                Work::Launch(ref launch) => launch.issue(driver, stream),
-                Work::Copy { to, from, size } => driver.copy(stream, to, from, size),
-                Work::CopySlices { rows, depth, to_pitch, from_pitch } => (0..depth)
-                    .map(|z| Rows {
-                        to: rows.to + z * to_pitch,
-                        from: rows.from + z * from_pitch,
-                        ..rows
-                    })
-                    .try_for_each(|rows| driver.copy_rows(stream, &rows)),
-                Work::Fill { to, size, pattern } => {
-                    fill::passes(to, size, pattern, D::STRIDED_FILL).try_for_each(|pass| match pass
-                    {
-                        fill::Pass::Fill(fill) => driver.fill(stream, &fill),
-                        fill::Pass::Copy { to, from, size } => driver.copy(stream, to, from, size),
-                    })
-                }
-                Work::Prefetch(address, size) => driver.prefetch(stream, address, size),
-            }
-        }
-    }
 }

@@ -1,28 +1,36 @@
 //! A device: its driver, its clock and its spare markers and streams.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use urtick_driver::{
-    Address, DeviceInfo, Driver, HostTime, MarkerKind, Priority, Result, StreamKind, error,
+    Address, DeviceInfo, Driver, HostTime, MarkerKind, Native, PeerLink, Priority, Result,
+    StreamKind, ensure, error,
 };
 
 use crate::clock::{Bases, Clock, ClockStats, DeviceTime};
-use crate::pool::{Marker, Pool};
-use crate::queue::Keeper;
+use crate::queue::{Keeper, Lane};
+use crate::spares::{Marker, Spares};
+use crate::watcher::Watcher;
 use crate::{QueuedTime, Settings};
 
 /// A device. It may be used from any thread.
 pub struct Device<D: Driver> {
     // Dropped in this order: markers, then streams, then the driver's context.
     bases: Mutex<Bases<Marker<D>>>,
-    pub(crate) pool: Pool<D>,
+    pub(crate) spares: Spares<D>,
     pub(crate) driver: D,
     pub(crate) clock: Clock,
     pub(crate) keeper: Arc<Keeper<D>>,
+    pub(crate) watcher: Watcher<D>,
+    /// Those of all queues that have a stream.
+    lanes: Mutex<Vec<Weak<Lane<D>>>>,
+    /// What the runtime has allocated from the driver, to tell that from the application's own.
+    pub(crate) blocks: Mutex<BTreeSet<Address>>,
     pub(crate) queued: QueuedTime,
     base_reach: Duration,
     opened: AtomicBool,
@@ -33,10 +41,13 @@ impl<D: Driver> Device<D> {
     pub(crate) fn new(driver: D, settings: &Settings) -> Self {
         Self {
             bases: Mutex::new(Bases::new()),
-            pool: Pool::new(),
+            spares: Spares::new(),
             driver,
             clock: Clock::default(),
             keeper: Arc::new(Keeper::new(settings.keeper_thread)),
+            watcher: Watcher::new(),
+            lanes: Mutex::default(),
+            blocks: Mutex::default(),
             queued: settings.queued,
             base_reach: settings.base_reach,
             opened: AtomicBool::new(false),
@@ -58,6 +69,38 @@ impl<D: Driver> Device<D> {
     #[inline]
     pub fn now(&self) -> HostTime {
         self.driver.now()
+    }
+
+    /// Waits for all commands that were submitted to any of its queues before the call.
+    pub fn wait(&self) -> Result<()> {
+        self.lanes().iter().try_for_each(|lane| lane.wait())
+    }
+
+    /// What its kernels can do with another device's memory.
+    pub fn peer_link(&self, peer: &Self) -> Result<PeerLink> {
+        ensure!(!std::ptr::eq(self, peer), InvalidDevice, "a device is not its own peer");
+        self.driver.peer_link(&peer.driver)
+    }
+
+    /// Lets its kernels use another device's memory, or stops them. Copies need no such leave.
+    pub fn set_peer_access(&self, peer: &Self, enabled: bool) -> Result<()> {
+        let [own, other] = [self, peer].map(|device| &device.info().name);
+        ensure!(
+            self.peer_link(peer)?.access,
+            Unsupported,
+            "{own} cannot reach the memory of {other}"
+        );
+        self.open()?.set_peer_access(peer.open()?, enabled)
+    }
+
+    /// The vendor's handle for it.
+    pub fn native(&self) -> Result<usize> {
+        self.driver.native(Native::Device)
+    }
+
+    /// The vendor's handle for the context that the runtime uses on it. This opens the device.
+    pub fn native_context(&self) -> Result<usize> {
+        self.open()?.native(Native::Context)
     }
 
     /// How well the device's clock is tied to the host's.
@@ -108,21 +151,56 @@ impl<D: Driver> Device<D> {
         self.opened.load(Relaxed)
     }
 
+    pub(crate) fn add_lane(&self, lane: &Arc<Lane<D>>) {
+        let mut lanes = self.lanes.lock();
+        if lanes.len() == lanes.capacity() {
+            lanes.retain(|lane| lane.strong_count() > 0);
+        }
+        lanes.push(Arc::downgrade(lane));
+    }
+
+    fn lanes(&self) -> Vec<Arc<Lane<D>>> {
+        self.lanes.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Whether all commands of all queues are done. This does not block. A device that has failed
+    /// runs nothing more.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.lanes().iter().all(|lane| lane.is_done().unwrap_or(true))
+    }
+
+    /// Waits for all work, the application's own too, if there has been a queue.
+    pub(crate) fn drain(&self) {
+        if !self.lanes.lock().is_empty() {
+            // If this fails the device runs nothing more, or its driver has shut down.
+            let _ = self.driver.synchronize();
+        }
+    }
+
+    /// A marker that the device has reached.
+    pub(crate) fn reached_marker(&self) -> Result<Marker<D>> {
+        self.with_stream(StreamKind::Profiling, |stream| {
+            self.record(stream, MarkerKind::TimedOrder)
+        })
+    }
+
     /// Records a marker from the pool.
     pub(crate) fn record(&self, stream: &D::Stream, kind: MarkerKind) -> Result<Marker<D>> {
-        let marker = self.pool.take_marker(&self.driver, kind)?;
+        let marker = self.spares.take_marker(&self.driver, kind)?;
         self.driver.record(stream, &marker)?;
         Ok(marker)
     }
 
-    /// Copies outside of any queue, and waits for it.
-    ///
+    /// Does work outside of any queue, and waits for it.
+    pub(crate) fn run_now(&self, work: impl FnOnce(&D::Stream) -> Result<()>) -> Result<()> {
+        self.with_stream(StreamKind::Work(Priority::Normal), work)
+    }
+
     /// # Safety
     /// Both ranges are valid during the call.
     pub(crate) unsafe fn copy_now(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
-        // SAFETY: `with_stream` waits for the copy, so the caller's promise covers all of it.
-        let copy = |stream: &D::Stream| unsafe { self.driver.copy(stream, to, from, bytes) };
-        self.with_stream(StreamKind::Work(Priority::Normal), copy)
+        // SAFETY: `run_now` waits for the copy, so the caller's promise covers all of it.
+        self.run_now(|stream| unsafe { self.driver.copy(stream, to, from, bytes) })
     }
 
     /// Lends out a stream, and waits for what was put on it.
@@ -131,10 +209,10 @@ impl<D: Driver> Device<D> {
         kind: StreamKind,
         work: impl FnOnce(&D::Stream) -> Result<T>,
     ) -> Result<T> {
-        let stream = self.pool.take_stream(self.open()?, kind)?;
+        let stream = self.spares.take_stream(self.open()?, kind)?;
         let result = work(&stream);
         let done = self.driver.synchronize_stream(&stream);
-        self.pool.return_stream(kind, stream);
+        self.spares.return_stream(kind, stream);
         done.and(result)
     }
 

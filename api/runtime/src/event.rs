@@ -4,9 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use urtick_driver::{Driver, HostTime, Result, ensure, error};
+use once_cell::race::OnceBox;
+use parking_lot::Mutex;
+use urtick_driver::{Driver, HostTime, Native, Result, error};
 
-use crate::queue::{Record, Stamp};
+use crate::Device;
+use crate::queue::{Dependency, Record, Stamp};
+use crate::spares::Marker;
+use crate::watcher::{Watch, Watcher};
 
 /// How far a command has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,38 +49,178 @@ impl Times {
 /// It has times if its queue profiles or it is a tag. A time that is not known yet is waited for,
 /// and once read never changes.
 pub struct Event<D: Driver> {
-    record: Arc<Record<D>>,
-    timed: bool,
+    source: Source<D>,
+    /// Keeps the marker whose handle was given out from being used again.
+    lent: OnceBox<Marker<D>>,
+}
+
+enum Source<D: Driver> {
+    Command {
+        record: Arc<Record<D>>,
+        timed: bool,
+    },
+    /// A marker that the application records itself.
+    Adopted(Arc<Device<D>>, Marker<D>),
+    Reusable(Arc<Reusable<D>>),
+}
+
+struct Reusable<D: Driver> {
+    device: Arc<Device<D>>,
+    /// The command that signalled it last.
+    latest: Mutex<Option<Arc<Event<D>>>>,
+}
+
+impl<D: Driver> Reusable<D> {
+    fn latest(&self) -> Option<Arc<Event<D>>> {
+        self.latest.lock().clone()
+    }
 }
 
 impl<D: Driver> Event<D> {
+    fn of(source: Source<D>) -> Self {
+        Self { source, lent: OnceBox::new() }
+    }
+
     pub(crate) fn new(record: Arc<Record<D>>, timed: bool) -> Self {
-        Self { record, timed }
+        Self::of(Source::Command { record, timed })
     }
 
-    pub(crate) fn record(&self) -> &Arc<Record<D>> {
-        &self.record
+    /// An event that stands for whichever command was last [bound](Self::bind) to it. Until then
+    /// it is complete. A command that waits for it waits for what it stood for at that time.
+    pub fn reusable(device: &Arc<Device<D>>) -> Self {
+        let reusable = Reusable { device: Arc::clone(device), latest: Mutex::new(None) };
+        Self::of(Source::Reusable(Arc::new(reusable)))
     }
 
-    pub(crate) fn is(&self, record: &Arc<Record<D>>) -> bool {
-        Arc::ptr_eq(&self.record, record)
+    /// Makes a [`reusable`](Self::reusable) event stand for a submitted command.
+    pub fn bind(&self, command: Self) -> Result<()> {
+        let (Source::Reusable(reusable), Some(_)) = (&self.source, command.record()) else {
+            return Err(error!(
+                InvalidValue,
+                "only a command's event binds, and to a reusable one"
+            ));
+        };
+        let _dropped_unlocked = reusable.latest.lock().replace(Arc::new(command));
+        Ok(())
+    }
+
+    /// An event, without times, for one of the vendor's own.
+    ///
+    /// # Safety
+    /// `native` is such an event. If it is `owned` it is destroyed when no longer needed, and
+    /// otherwise it outlives the result and every graph that waits for it.
+    pub unsafe fn adopt(device: &Arc<Device<D>>, native: usize, owned: bool) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        let marker = unsafe { device.open()?.adopt_marker(native, owned) }?;
+        Ok(Self::of(Source::Adopted(Arc::clone(device), Arc::new(marker))))
+    }
+
+    /// The vendor's event at the command's end. It is valid for as long as this one is, or for a
+    /// reusable one until that is bound again.
+    pub fn native(&self) -> Result<usize> {
+        let device = self.device();
+        let marker = match &self.source {
+            Source::Adopted(_, marker) => return device.driver.native(Native::Marker(&**marker)),
+            Source::Reusable(reusable) => match reusable.latest() {
+                Some(latest) => return latest.native(),
+                None => None,
+            },
+            Source::Command { record, .. } => record.timeline.kept_marker(record.number),
+        };
+        // A command that has given up its marker is done, and so is the one that stands in.
+        let find = || marker.map_or_else(|| device.reached_marker(), Ok).map(Box::new);
+        device.driver.native(Native::Marker(&**self.lent.get_or_try_init(find)?))
+    }
+
+    /// Another event for the same thing, without its times.
+    pub(crate) fn share(&self) -> Self {
+        Self::of(match &self.source {
+            Source::Command { record, .. } => {
+                Source::Command { record: Arc::clone(record), timed: false }
+            }
+            Source::Adopted(device, marker) => {
+                Source::Adopted(Arc::clone(device), Arc::clone(marker))
+            }
+            Source::Reusable(reusable) => Source::Reusable(Arc::clone(reusable)),
+        })
+    }
+
+    /// Whether both are one reusable event.
+    pub(crate) fn shares_with(&self, other: &Self) -> bool {
+        matches!((&self.source, &other.source), (Source::Reusable(a), Source::Reusable(b)) if Arc::ptr_eq(a, b))
+    }
+
+    pub(crate) fn record(&self) -> Option<&Arc<Record<D>>> {
+        if let Source::Command { record, .. } = &self.source { Some(record) } else { None }
+    }
+
+    /// What a command that is submitted now has to wait for.
+    pub(crate) fn dependency(&self) -> Option<Dependency<D>> {
+        match &self.source {
+            Source::Command { record, .. } => Some(Dependency::Command(Arc::clone(record))),
+            Source::Adopted(_, marker) => Some(Dependency::Marker(Arc::clone(marker))),
+            Source::Reusable(reusable) => reusable.latest()?.dependency(),
+        }
+    }
+
+    fn device(&self) -> &Arc<Device<D>> {
+        match &self.source {
+            Source::Command { record, .. } => &record.timeline.device,
+            Source::Adopted(device, _) => device,
+            Source::Reusable(reusable) => &reusable.device,
+        }
     }
 
     /// How far the command has come. This does not block.
     pub fn status(&self) -> Result<Status> {
-        let Record { timeline, number, .. } = &*self.record;
-        Ok(if timeline.poll(*number)? {
-            Status::Complete
-        } else if self.timed && timeline.poll_start(*number)? {
-            Status::Running
-        } else {
-            Status::Submitted
-        })
+        let complete_if = |done| if done { Status::Complete } else { Status::Submitted };
+        match &self.source {
+            Source::Command { record, .. } => {
+                let done = record.timeline.poll(record.number)?;
+                let runs = !done && record.timeline.poll_start(record.number)?;
+                Ok(if runs { Status::Running } else { complete_if(done) })
+            }
+            Source::Adopted(device, marker) => device.driver.marker_done(marker).map(complete_if),
+            Source::Reusable(reusable) => {
+                reusable.latest().map_or(Ok(Status::Complete), |it| it.status())
+            }
+        }
+    }
+
+    /// A command that has failed will get no further, so it counts as having reached any status.
+    pub(crate) fn has_reached(&self, status: Status) -> bool {
+        self.status().map_or(true, |now| now >= status)
     }
 
     /// Waits until the command is done.
     pub fn wait(&self) -> Result<()> {
-        self.record.timeline.wait(self.record.number)
+        match &self.source {
+            Source::Command { record, .. } => record.timeline.wait(record.number),
+            Source::Adopted(device, marker) => device.driver.synchronize_marker(marker),
+            Source::Reusable(reusable) => reusable.latest().map_or(Ok(()), |it| it.wait()),
+        }
+    }
+
+    /// Calls back once the command has reached a status, or failed: at once if it has already, and
+    /// otherwise from a thread of the device's, under no lock. The callback may use the runtime.
+    pub fn on_status(
+        &self,
+        status: Status,
+        callback: impl FnOnce() + Send + 'static,
+    ) -> Result<()> {
+        if self.has_reached(status) {
+            callback();
+            return Ok(());
+        }
+        if let Source::Reusable(reusable) = &self.source
+            && let Some(latest) = reusable.latest()
+        {
+            return latest.on_status(status, callback);
+        }
+        Watcher::add(
+            self.device(),
+            Watch { event: self.share(), status, callback: Box::new(callback) },
+        )
     }
 
     /// When the enqueue call was entered.
@@ -105,11 +250,21 @@ impl<D: Driver> Event<D> {
     }
 
     fn time(&self, stamp: Stamp) -> Result<HostTime> {
-        ensure!(self.timed, NotProfiled, "the event has no times: its queue does not profile");
-        if let Some(time) = self.record.stamp(stamp) {
+        let untimed = |why| Err(error!(NotProfiled, "the event has no times: {why}"));
+        let record = match &self.source {
+            Source::Command { record, timed: true } => record,
+            Source::Command { .. } => return untimed("its queue does not profile"),
+            Source::Adopted(..) => return untimed("it is the application's own"),
+            Source::Reusable(reusable) => {
+                return reusable
+                    .latest()
+                    .map_or_else(|| untimed("it has not been signalled"), |it| it.time(stamp));
+            }
+        };
+        if let Some(time) = record.stamp(stamp) {
             return Ok(time);
         }
-        let Record { timeline, number, .. } = &*self.record;
+        let Record { timeline, number, .. } = &**record;
         if stamp == Stamp::End {
             timeline.wait(*number)?;
             timeline.settle(*number)?;
@@ -117,12 +272,14 @@ impl<D: Driver> Event<D> {
             timeline.read_start(*number, true)?;
         }
         let lost = || error!(DeviceLost, "the device failed before the command's time was read");
-        self.record.stamp(stamp).ok_or_else(lost)
+        record.stamp(stamp).ok_or_else(lost)
     }
 }
 
 impl<D: Driver> Drop for Event<D> {
     fn drop(&mut self) {
-        self.record.wanted.store(false, Relaxed);
+        if let Source::Command { record, timed: true } = &self.source {
+            record.wanted.store(false, Relaxed);
+        }
     }
 }

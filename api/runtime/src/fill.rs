@@ -1,11 +1,59 @@
 //! Breaks a fill with any pattern into what drivers can do.
 
-use urtick_driver::{Address, Fill, Word};
+use urtick_driver::{Address, Fill, Result, Rows, Word};
 
 #[derive(Debug)]
 pub(crate) enum Pass {
     Fill(Fill),
-    Copy { to: Address, from: Address, size: usize },
+    Copy(Rows),
+}
+
+/// Hands over the passes that repeat `pattern` through `height` rows of `width` bytes, going on in
+/// each row where the last left off.
+///
+/// The rows are written until they repeat, and then copied onto their own end, doubling each time.
+pub(crate) fn rows(
+    to: Address,
+    pitch: usize,
+    width: usize,
+    height: usize,
+    pattern: &[u8],
+    strided: bool,
+    mut take: impl FnMut(Pass) -> Result<()>,
+) -> Result<()> {
+    let length = pattern.len();
+    if pitch == width || height == 1 {
+        return passes(to, width * height, pattern, strided).try_for_each(take);
+    }
+    let period = (1..height).find(|rows| (rows * width).is_multiple_of(length)).unwrap_or(height);
+    for row in 0..period {
+        let mut turned = pattern.to_vec();
+        turned.rotate_left(row * width % length);
+        let (first, rest) = (to + row * pitch, width % length);
+        for (at, size, pattern) in
+            [(0, width - rest, &*turned), (width - rest, rest, &turned[..rest])]
+        {
+            if size > 0 {
+                passes(first + at, size, pattern, strided).try_for_each(&mut take)?;
+            }
+        }
+    }
+    doublings(period, height).try_for_each(|(done, height)| {
+        take(Pass::Copy(Rows {
+            to: to + done * pitch,
+            to_pitch: pitch,
+            from: to,
+            from_pitch: pitch,
+            width,
+            height,
+        }))
+    })
+}
+
+/// How much is done before each copy, and how much that adds.
+fn doublings(first: usize, whole: usize) -> impl Iterator<Item = (usize, usize)> {
+    let done = std::iter::successors(Some(first), |done| done.checked_mul(2));
+    done.take_while(move |&done| done < whole).map(move |done| (done, done.min(whole - done)))
 }
 
 /// The passes that repeat `pattern` over `size` bytes, which is a multiple of its length.
@@ -13,12 +61,7 @@ pub(crate) enum Pass {
 /// A pattern of one word repeated takes one pass. For any other, with `strided` fills, everything
 /// gets the first word, and each word that differs takes a pass of its own. Without, the pattern is
 /// written once and then copied onto its own end, doubling each time.
-pub(crate) fn passes(
-    to: Address,
-    size: usize,
-    pattern: &[u8],
-    strided: bool,
-) -> impl Iterator<Item = Pass> {
+fn passes(to: Address, size: usize, pattern: &[u8], strided: bool) -> impl Iterator<Item = Pass> {
     let length = pattern.len();
     let width = [4, 2].into_iter().find(|&it| (to.0 | length).is_multiple_of(it)).unwrap_or(1);
     let words = pattern.chunks_exact(width).map(|bytes| match *bytes {
@@ -36,13 +79,8 @@ pub(crate) fn passes(
         let stride = if index == 0 || count == 1 { width } else { length };
         Pass::Fill(Fill { to: to + index * width, word, stride, count })
     });
-    let done = std::iter::successors(Some(filled), |done| done.checked_mul(2));
-    let copies = done.take_while(move |&done| done < size);
-    fills.chain(copies.map(move |done| Pass::Copy {
-        to: to + done,
-        from: to,
-        size: done.min(size - done),
-    }))
+    let copy = move |(done, size)| Pass::Copy(Rows::linear(to + done, to, size));
+    fills.chain(doublings(filled, size).map(copy))
 }
 
 #[cfg(test)]
@@ -55,18 +93,28 @@ mod tests {
         #[test]
         fn the_passes_write_the_pattern_and_nothing_else(
             pattern in prop::collection::vec(0..3_u8, 1..20),
-            repeats in 1..12_usize,
+            (repeats, height, gap) in (1..12_usize, 1..9_usize, 0..6_usize),
             offset in 0..8_usize,
-            strided: bool,
+            (strided, splits) in any::<(bool, bool)>(),
         ) {
-            let size = pattern.len() * repeats;
-            let mut memory = vec![9; offset + size + 8];
-            for pass in passes(Address(offset), size, &pattern, strided) {
+            // Either each row holds whole patterns, or only all of them together do.
+            let (width, height) = if splits { (repeats, pattern.len() * height) } else { (pattern.len() * repeats, height) };
+            let mut memory = vec![9; offset + (width + gap) * height + 8];
+            let mut all = Vec::new();
+            let keep = |pass| {
+                all.push(pass);
+                Ok(())
+            };
+            rows(Address(offset), width + gap, width, height, &pattern, strided, keep).unwrap();
+            for pass in all {
                 let pass = match pass {
                     Pass::Fill(fill) => fill,
-                    Pass::Copy { to, from, size } => {
-                        prop_assert!(from.0 + size <= to.0);
-                        memory.copy_within(from.0..from.0 + size, to.0);
+                    Pass::Copy(Rows { to, to_pitch, from, from_pitch, width, height }) => {
+                        prop_assert!(from.0 + (height - 1) * from_pitch + width <= to.0);
+                        for row in 0..height {
+                            let from = from.0 + row * from_pitch;
+                            memory.copy_within(from..from + width, to.0 + row * to_pitch);
+                        }
                         continue;
                     }
                 };
@@ -81,7 +129,9 @@ mod tests {
                     memory[at..at + bytes.len()].copy_from_slice(&bytes);
                 }
             }
-            let expected = [vec![9; offset], pattern.repeat(repeats), vec![9; 8]].concat();
+            let bytes = pattern.repeat(width * height / pattern.len());
+            let rows = bytes.chunks(width).flat_map(|row| [row, &vec![9; gap]].concat());
+            let expected = [vec![9; offset], rows.collect(), vec![9; 8]].concat();
             prop_assert_eq!(memory, expected);
         }
     }

@@ -5,21 +5,37 @@ use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 use smallvec::SmallVec;
-use urtick_driver::{Address, Driver, FunctionInfo, Launch, Result, ensure, error};
+use urtick_driver::{
+    Address, DeviceInfo, Driver, FunctionInfo, Kernels, Launch, Native, Result, ensure, error,
+};
 
 use crate::range::Shaper;
-use crate::{Device, GroupLimits, Program, Queue, Range, Span};
+use crate::work::Site;
+use crate::{Device, GroupLimits, Program, Range, Span};
 
 /// The alignment of SYCL's widest type, 16 doubles.
 const MAX_LOCAL_ALIGNMENT: usize = 128;
 
 /// What a command does with memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     /// It only reads it.
     Read,
     /// It may write it.
     ReadWrite,
+}
+
+/// What a launch can have beyond its range.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct LaunchOptions {
+    /// Whether all work-groups run at once, so that they can wait for each other. There may be no
+    /// more than [`Kernel::max_cooperative_groups`].
+    pub cooperative: bool,
+    /// The work-groups of a cluster in each dimension, which divide the launch's.
+    pub cluster: Option<[u32; 3]>,
+    /// Bytes at the start of the work-group's local memory, before any local argument.
+    pub scratch: usize,
 }
 
 /// The value of one of a kernel's parameters.
@@ -55,23 +71,76 @@ pub struct Kernel<D: Driver> {
     parameters: Option<Vec<usize>>,
 }
 
-type Function<D> = (<D as Driver>::Function, FunctionInfo);
+type Function<D> = (<D as Kernels>::Function, FunctionInfo);
 
 impl<D: Driver> Kernel<D> {
     /// Finds a kernel in a program that is built for at least one device.
     pub fn new(program: &Arc<Program<D>>, name: &CStr) -> Result<Self> {
+        let mut kernel = Self::named(program, name);
+        let built = program.all_images().iter().position(|image| image.modules().is_ok());
+        kernel.parameters = kernel.function(built.unwrap_or(0))?.1.parameters.clone();
+        Ok(kernel)
+    }
+
+    /// A kernel for one of the vendor's own, of a program for one device.
+    ///
+    /// # Safety
+    /// `native` is a kernel of the program's module.
+    pub unsafe fn adopt(program: &Arc<Program<D>>, native: usize) -> Result<Self> {
+        let [image] = program.all_images() else {
+            return Err(error!(
+                InvalidDevice,
+                "a native kernel is of one device, and the program of several"
+            ));
+        };
+        // SAFETY: as the caller promises.
+        let (function, info, name) = unsafe { image.device.open()?.adopt_function(native) }?;
+        let kernel = Self { parameters: info.parameters.clone(), ..Self::named(program, &name) };
+        kernel.functions[0].get_or_init(|| (function, info));
+        Ok(kernel)
+    }
+
+    fn named(program: &Arc<Program<D>>, name: &CStr) -> Self {
         let images = program.all_images();
-        let mut kernel = Self {
+        Self {
             functions: images.iter().map(|_| OnceCell::new()).collect(),
             twins: images.iter().map(|_| OnceCell::new()).collect(),
             program: Arc::clone(program),
             name: name.into(),
             limits: program.limits(name),
             parameters: None,
-        };
-        let built = images.iter().position(|image| image.module().is_ok()).unwrap_or(0);
-        kernel.parameters = kernel.function(built)?.1.parameters.clone();
-        Ok(kernel)
+        }
+    }
+
+    /// The vendor's handle for it on a device.
+    pub fn native(&self, device: &Device<D>) -> Result<usize> {
+        device.driver.native(Native::Function(&self.function(self.program.index_of(device)?)?.0))
+    }
+
+    /// How many work-groups of this size, with this much local memory beyond the kernel's own, a
+    /// device can run at once. It is zero if one does not fit.
+    pub fn max_cooperative_groups(
+        &self,
+        device: &Device<D>,
+        group_size: usize,
+        local_memory: usize,
+    ) -> Result<u32> {
+        let ((function, info), limits) =
+            (self.function(self.program.index_of(device)?)?, device.info());
+        ensure!(
+            limits.can.cooperative_launch,
+            Unsupported,
+            "{} has no cooperative launches",
+            limits.name
+        );
+        ensure!(group_size > 0, InvalidGroupSize, "a work-group has at least one work-item");
+        if group_size > info.max_group_size
+            || local_memory.saturating_add(info.local_memory) > limits.local_memory
+        {
+            return Ok(0);
+        }
+        Ok(device.driver.occupancy(function, group_size as u32, local_memory as u32)?
+            * limits.compute_units)
     }
 
     /// Its name in the image.
@@ -125,13 +194,15 @@ impl<D: Driver> Kernel<D> {
     /// Checks a launch and finds its addresses. There is none to make if the range is empty.
     pub(crate) fn prepare<'a>(
         &'a self,
-        queue: &Queue<D>,
+        site: &mut Site<'_, D>,
         range: &Range,
+        options: &LaunchOptions,
         arguments: &'a [Argument<'a, D>],
     ) -> Result<Option<ReadyLaunch<'a, D>>> {
-        let (name, device) = (&self.name, queue.device().info());
-        queue.context().check_same(self.program.context(), "the kernel")?;
-        let image = self.program.index_of(queue.device())?;
+        let (name, device) = (&self.name, site.device.info());
+        site.context.check_same(self.program.context(), "the kernel")?;
+        let image = self.program.index_of(site.device)?;
+        site.hold(&self.program);
         let (given, needed) = (arguments.len(), self.parameters().map_or(0, <[_]>::len));
         ensure!(given >= needed, InvalidArgumentIndex, "argument {given} of {name:?} is not set");
         if range.global.contains(&0) {
@@ -145,34 +216,40 @@ impl<D: Driver> Kernel<D> {
         let (function, info) = twin.map_or_else(|| self.function(image), Ok)?;
         let (group, groups) = Shaper::new(device, &self.limits, info.max_group_size).cut(range)?;
 
-        let mut local_memory = 0_usize;
+        if options.cooperative || options.cluster.is_some() {
+            check_options(device, options, groups)?;
+        }
+
+        let mut local_memory = options.scratch;
         let mut words = SmallVec::new();
         for (index, argument) in arguments.iter().enumerate() {
             self.check_argument(index, argument)?;
             words.push(match *argument {
                 Argument::Value(_) => 0,
-                Argument::Memory(span, access) => span.resolve(queue, access)?.0 as u64,
+                Argument::Memory(span, access) => span.resolve(site, access)?.0 as u64,
                 Argument::Local(size) => {
                     // The alignment of the elements divides the size.
                     let alignment = (1 << size.trailing_zeros()).min(MAX_LOCAL_ALIGNMENT);
-                    let offset = local_memory.next_multiple_of(alignment);
+                    let offset =
+                        local_memory.checked_next_multiple_of(alignment).unwrap_or(usize::MAX);
                     local_memory = offset.saturating_add(size);
-                    let needed = local_memory.saturating_add(info.local_memory);
-                    ensure!(
-                        needed <= device.local_memory,
-                        OutOfResources,
-                        "{name:?} needs {needed} bytes of local memory, and the device has {}",
-                        device.local_memory
-                    );
                     offset as u64
                 }
             });
         }
+        let (needed, most) = (local_memory.saturating_add(info.local_memory), device.local_memory);
+        ensure!(
+            needed <= most,
+            OutOfResources,
+            "{name:?} needs {needed} bytes of local memory, and the device has {most}"
+        );
         let launch = Launch {
             groups: groups.map(|count| count as u32),
             group_shape: group.map(|size| size as u32),
             offset: range.offset,
             local_memory: local_memory as u32,
+            cooperative: options.cooperative,
+            cluster: options.cluster,
             arguments: &[],
         };
         Ok(Some(ReadyLaunch { function, launch, arguments, words, is_twin: twin.is_some() }))
@@ -194,12 +271,25 @@ impl<D: Driver> Kernel<D> {
     }
 
     fn look_up(&self, image: usize, name: &CStr) -> Result<Option<Function<D>>> {
-        let image = &self.program.all_images()[image];
-        image.device.driver.function(image.module()?, name)
+        self.program.all_images()[image].find(|driver, module| driver.function(module, name))
     }
 }
 
-/// A launch that is checked, and needs only a stream.
+fn check_options(device: &DeviceInfo, options: &LaunchOptions, groups: [usize; 3]) -> Result<()> {
+    let (name, can) = (&device.name, device.can);
+    ensure!(
+        can.cooperative_launch || !options.cooperative,
+        Unsupported,
+        "{name} has no cooperative launches"
+    );
+    let Some(cluster) = options.cluster else { return Ok(()) };
+    ensure!(can.cluster_launch, Unsupported, "{name} has no cluster launches");
+    let divides = (0..3).all(|axis| groups[axis].is_multiple_of(cluster[axis] as usize));
+    ensure!(divides, InvalidValue, "clusters of {cluster:?} do not divide {groups:?} work-groups");
+    Ok(())
+}
+
+/// A launch that is checked.
 pub(crate) struct ReadyLaunch<'a, D: Driver> {
     function: &'a D::Function,
     launch: Launch<'static>,
@@ -211,7 +301,8 @@ pub(crate) struct ReadyLaunch<'a, D: Driver> {
 }
 
 impl<D: Driver> ReadyLaunch<'_, D> {
-    pub fn issue(&self, driver: &D, stream: &D::Stream) -> Result<()> {
+    #[inline]
+    pub fn with(&self, take: impl FnOnce(&D::Function, Launch<'_>) -> Result<()>) -> Result<()> {
         let values = self.arguments.iter().zip(&self.words);
         let mut pointers: SmallVec<[*const c_void; 17]> = values
             .map(|(argument, word)| match argument {
@@ -223,10 +314,6 @@ impl<D: Driver> ReadyLaunch<'_, D> {
         if self.is_twin {
             pointers.push(offset.as_ptr().cast());
         }
-        // SAFETY: the program waits for this work before it unloads its module, and the caller of
-        // `Command::launch` answers for what the kernel does with its arguments.
-        unsafe {
-            driver.launch(stream, self.function, &Launch { arguments: &pointers, ..self.launch })
-        }
+        take(self.function, Launch { arguments: &pointers, ..self.launch })
     }
 }

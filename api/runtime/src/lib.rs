@@ -10,10 +10,11 @@
 //!
 //! # Safety
 //!
-//! Objects may be dropped in any order, with work in flight: dropping memory, a program or a queue
-//! waits for the work that could use it. Two things are `unsafe`, because nothing here can check
-//! them: launching a kernel of your own ([`Command::launch`]) and naming memory by its address
-//! ([`Span::raw`]). Device memory is never lent out as a reference, but nothing stops two
+//! Objects may be dropped in any order, with work in flight: memory, programs, graphs and queues
+//! are kept until the work that could use them is done. Three things are `unsafe`, because nothing
+//! here can check them: launching a kernel of your own ([`Command::launch`]), naming memory by its
+//! address ([`Span::raw`]), and taking in or working with the vendor's own handles.
+//! Device memory is never lent out as a reference, but nothing stops two
 //! commands that are not ordered from racing on it, as on any device. Its bytes are then
 //! unspecified.
 //!
@@ -22,7 +23,6 @@
 //! Every timestamp is a [`HostTime`], on all devices. `docs/timing.md` states the contract that
 //! they keep, and `docs/architecture.md` how they are made.
 
-mod buffer;
 mod builtin;
 mod clock;
 mod command;
@@ -30,24 +30,30 @@ mod context;
 mod device;
 mod event;
 mod fill;
+mod graph;
 mod kernel;
 mod memory;
 mod platform;
-mod pool;
 mod program;
 mod queue;
 mod range;
 mod settings;
+mod spares;
+mod threads;
+mod watcher;
+mod work;
 
-pub use buffer::Buffer;
 pub use builtin::Saxpy;
 pub use clock::ClockStats;
 pub use command::{Command, Layout};
 pub use context::Context;
 pub use device::Device;
 pub use event::{Event, Status, Times};
-pub use kernel::{Access, Argument, Kernel};
-pub use memory::{Allocation, Span};
+pub use graph::{Graph, Node};
+pub use kernel::{Access, Argument, Kernel, LaunchOptions};
+pub use memory::{
+    AddressSpace, Allocation, Buffer, MemoryPool, PhysicalMemory, PoolOptions, PoolUsage, Span,
+};
 pub use platform::Platform;
 pub use program::{Build, Program};
 pub use queue::{NullStream, Queue, QueueOptions, Request};
@@ -55,5 +61,5 @@ pub use range::{GroupLimits, Range};
 pub use settings::{QueuedTime, Settings};
 pub use urtick_driver::{
     ALLOCATION_ALIGNMENT, Address, Advice, Backend, Capabilities, DeviceInfo, Driver, Error,
-    ErrorKind, FunctionInfo, HostTime, MemoryKind, Priority, Result,
+    ErrorKind, FunctionInfo, HostTime, MemoryKind, PeerLink, Priority, Protection, Region, Result,
 };

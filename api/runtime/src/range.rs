@@ -58,26 +58,33 @@ impl<'a> Shaper<'a> {
     }
 
     /// The shape of a work-group, and the number of them, for a range that is not empty.
+    #[inline]
     pub fn cut(&self, range: &Range) -> Result<([usize; 3], [usize; 3])> {
         let Self { device, required, max_shape, max_size } = *self;
         let global = range.global;
-        let group = range.group.or(required).map_or_else(|| self.choose(global), Ok)?;
+        let group = match range.group.or(required) {
+            Some(group) => group,
+            None => self.choose(global)?,
+        };
         let refuse = |why: String| Err(error!(InvalidGroupSize, "a work-group of {group:?} {why}"));
         if let Some(required) = required.filter(|&required| required != group) {
             return refuse(format!("is not the {required:?} that the kernel requires"));
         }
-        if (0..3).any(|axis| !global[axis].is_multiple_of(group[axis])) {
-            return refuse(format!("does not divide the range {global:?}"));
-        }
-        if (0..3).any(|axis| group[axis] > max_shape[axis]) {
-            return refuse(format!("exceeds the limit of {max_shape:?}"));
+        let mut groups = global;
+        for axis in (0..3).filter(|&axis| group[axis] != 1) {
+            if !global[axis].is_multiple_of(group[axis]) {
+                return refuse(format!("does not divide the range {global:?}"));
+            }
+            if group[axis] > max_shape[axis] {
+                return refuse(format!("exceeds the limit of {max_shape:?}"));
+            }
+            groups[axis] /= group[axis];
         }
         if group.iter().product::<usize>() > max_size {
             return refuse(format!(
                 "has more than the {max_size} work-items that the kernel can have"
             ));
         }
-        let groups = [0, 1, 2].map(|axis| global[axis] / group[axis]);
         let fits = (0..3).all(|axis| groups[axis] <= device.max_groups[axis]);
         ensure!(
             fits,
@@ -90,6 +97,7 @@ impl<'a> Shaper<'a> {
 
     /// First gives each dimension the least that keeps its number of groups within the device's
     /// limit. Then grows them, the fastest first and in whole sub-groups where the range allows.
+    #[inline]
     fn choose(&self, global: [usize; 3]) -> Result<[usize; 3]> {
         let divides = |axis: usize| move |size: &usize| global[axis].is_multiple_of(*size);
         // Each step costs divisions, on the path of every launch.

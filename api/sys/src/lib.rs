@@ -1,42 +1,100 @@
-//! The C types and dispatch tables of oneAPI's Unified Runtime (UR), one module per release.
+//! The C types and dispatch tables of oneAPI's Unified Runtime (UR), for each supported release.
 //!
-//! Releases that all call themselves "0.12" lay their tables out differently, so a module is named
-//! after the oneAPI release whose headers it was generated from. Each has UR's types and
-//! constants, a `Dispatch` table, and a macro that lists every entry point by table:
+//! The releases all call themselves "0.12", yet differ in their tables, signatures and constants.
+//! What has one form in every release that has it stands here once. The rest is a [`Release`]'s.
+//!
+//! [`functions!`] hands every form of every entry point to another macro, and [`getters!`] the name
+//! of every table's getter. A form's field has the function's name, followed by the release that
+//! brought it if it is not the first:
 //!
 //! ```text
-//! tables_2025_3!(callback)
-//! callback! { urGetAdapterProcAddrTable { urAdapterGet(name: Type, ...); ... } ... }
+//! functions!(callback)
+//! callback! { urProgramBuildExp_2026_0 = urProgramBuildExp(name: Type, ...); ... }
 //! ```
 
-pub mod v2025_3;
+mod fingerprint;
+mod functions;
+mod loader;
+mod releases;
+mod types;
 
-/// One of the tables that the loader asks an adapter for: a run of slots in `Dispatch`.
-#[derive(Clone, Copy, Debug)]
+use std::ffi::*;
+
+pub use releases::{Constants, RELEASES};
+pub use types::*;
+
+/// Names the release to serve when the caller is no loader that is known, as `2026.1` does.
+pub const RELEASE_VARIABLE: &str = "URTICK_ONEAPI";
+
+/// The ABI of one release of oneAPI, as Intel packages it.
+#[derive(Debug)]
+pub struct Release {
+    /// Such as `2026.1`.
+    pub name: &'static str,
+    fingerprint: u64,
+    /// The parts of `ur_dditable_t`, to which the first word of every handle points, in order.
+    pub tables: &'static [Table],
+    /// The values of its `ur_device_info_t`.
+    pub device_queries: &'static [ur_device_info_t],
+    /// Its value of each constant that is not the same in all releases, if it has one.
+    pub constants: Constants,
+}
+
+/// One of the tables that the loader asks an adapter for.
+#[derive(Debug)]
 pub struct Table {
     /// The exported function that fills it.
     pub getter: &'static str,
-    /// The offset of each of its slots in `Dispatch`, in bytes. They are consecutive.
+    /// The function in each slot, as its place in [`Functions`] and [`FUNCTION_NAMES`].
     pub slots: &'static [usize],
 }
 
-macro_rules! dispatch_table {
-    ($($getter:ident { $($name:ident($($parameter:ident: $type:ty),*);)* })*) => {
-        use ::core::ffi::*;
+/// The type of a table's getter.
+pub type Getter = unsafe extern "C" fn(ur_api_version_t, *mut c_void) -> ur_result_t;
 
-        /// UR's `ur_dditable_t`, to which the first word of every handle points. In C it is a
-        /// struct of tables; as they hold only pointers, this flat form has the same layout.
+impl Release {
+    /// The release of this name.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        RELEASES.iter().find(|release| release.name == name)
+    }
+
+    /// The slots of all its tables, in order.
+    pub fn slots(&self) -> impl Iterator<Item = usize> {
+        self.tables.iter().flat_map(|table| table.slots).copied()
+    }
+
+    /// Its functions, given what is in each of its slots. The others are null.
+    pub fn functions(&self, slots: impl IntoIterator<Item = Slot>) -> Functions {
+        let mut all = [None; FUNCTION_NAMES.len()];
+        self.slots().zip(slots).for_each(|(index, slot)| all[index] = slot);
+        // SAFETY: the struct is so many optional function pointers. Calling one is unsafe.
+        unsafe { std::mem::transmute::<[Slot; FUNCTION_NAMES.len()], Functions>(all) }
+    }
+}
+
+macro_rules! declare {
+    ($($field:ident = $name:ident($($parameter:ident: $type:ty),*);)*) => {
+        /// Every form of every entry point.
         #[repr(C)]
         #[derive(Clone, Copy, Default)]
-        pub struct Dispatch {
-            $($(pub $name: Option<unsafe extern "C" fn($($parameter: $type),*) -> ur_result_t>,)*)*
+        #[allow(missing_docs, non_snake_case)]
+        pub struct Functions {
+            $(pub $field: Option<unsafe extern "C" fn($($parameter: $type),*) -> ur_result_t>,)*
         }
 
-        /// The tables that make up [`Dispatch`], in order.
-        pub const TABLES: &[$crate::Table] = &[$($crate::Table {
-            getter: stringify!($getter),
-            slots: &[$(::core::mem::offset_of!(Dispatch, $name)),*],
-        }),*];
+        /// UR's name for each field of [`Functions`].
+        pub const FUNCTION_NAMES: &[&str] = &[$(stringify!($name)),*];
     };
 }
-use dispatch_table;
+functions!(declare);
+
+/// An entry point of any signature. It has to be given its own again before it is called.
+pub type Slot = Option<unsafe extern "C" fn()>;
+
+impl Functions {
+    /// The fields, in order.
+    pub fn slots(self) -> [Slot; FUNCTION_NAMES.len()] {
+        // SAFETY: the struct is so many optional function pointers.
+        unsafe { std::mem::transmute(self) }
+    }
+}

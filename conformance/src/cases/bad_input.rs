@@ -24,7 +24,7 @@ cases![
     a_function_that_is_not_supported,
 ];
 
-fn assert_usable(rig: &Rig, queue: Queue) {
+pub(super) fn assert_usable(rig: &Rig, queue: Queue) {
     let (from, to) = (rig.upload(&[5_u8; 4]), rig.usm(UR_USM_TYPE_DEVICE, 4));
     queue.copy(to, from, 4, &[]);
     assert_eq!(queue.read::<u8>(to, 4), [5; 4]);
@@ -40,22 +40,7 @@ fn null_handles(rig: &Rig) {
     refused!(CODE, urQueueFinish(null_mut()));
     refused!(CODE, urEventRelease(null_mut()));
     refused!(CODE, urKernelCreate(null_mut(), c"mix".as_ptr(), &mut null_mut()));
-    refused!(
-        CODE,
-        urEnqueueKernelLaunch(
-            queue.0,
-            null_mut(),
-            1,
-            null(),
-            &1,
-            null(),
-            0,
-            null(),
-            0,
-            null(),
-            null_mut()
-        )
-    );
+    Launch::new(queue, Kernel(null_mut()), &[1]).refused(CODE);
     refused!(
         CODE,
         urEnqueueMemBufferRead(
@@ -75,30 +60,17 @@ fn null_handles(rig: &Rig) {
 
 fn null_pointers(rig: &Rig) {
     const CODE: ur_result_t = UR_RESULT_ERROR_INVALID_NULL_POINTER;
-    let (queue, kernel) = (rig.queue(IN_ORDER), rig.spin(0).0.0);
+    let (queue, kernel) = (rig.queue(IN_ORDER), rig.spin(0).0);
     refused!(CODE, urContextCreate(1, null(), null(), &mut null_mut()));
     refused!(CODE, urQueueCreate(rig.context, rig.device, null(), null_mut()));
     refused!(CODE, urDeviceGetInfo(rig.device, UR_DEVICE_INFO_NAME, 8, null_mut(), null_mut()));
     refused!(CODE, urUSMFree(rig.context, null_mut()));
     refused!(CODE, urEventWait(1, null()));
     refused!(CODE, urKernelCreate(rig.program(), null(), &mut null_mut()));
-    refused!(CODE, urKernelSetArgValue(kernel, 0, 8, null(), null()));
-    refused!(
-        CODE,
-        urEnqueueKernelLaunch(
-            queue.0,
-            kernel,
-            1,
-            null(),
-            null(),
-            null(),
-            0,
-            null(),
-            0,
-            null(),
-            null_mut()
-        )
-    );
+    if has!(urKernelSetArgValue) {
+        refused!(CODE, urKernelSetArgValue(kernel.0, 0, 8, null(), null()));
+    }
+    Launch { dimensions: 1, ..Launch::new(queue, kernel, &[]) }.refused(CODE);
     refused!(
         CODE,
         urEnqueueUSMMemcpy(
@@ -118,7 +90,7 @@ fn null_pointers(rig: &Rig) {
 
 fn handles_of_another_kind(rig: &Rig) {
     refused!(UR_RESULT_ERROR_INVALID_QUEUE, urQueueFinish(rig.context.cast()));
-    let foreign = Dispatch::default();
+    let foreign = Functions::default();
     let mut handle = [&raw const foreign; 4];
     refused!(UR_RESULT_ERROR_INVALID_EVENT, urEventRetain(handle.as_mut_ptr().cast()));
 }
@@ -300,7 +272,7 @@ fn ranges_out_of_bounds(rig: &Rig) {
 }
 
 fn bad_launch_sizes(rig: &Rig) {
-    let (queue, kernel) = (rig.queue(PROFILING), rig.spin(0).0.0);
+    let (queue, kernel) = (rig.queue(PROFILING), rig.spin(0).0);
     for (code, dimensions, global, group) in [
         (UR_RESULT_ERROR_INVALID_WORK_DIMENSION, 0, [1; 4], [1; 4]),
         (UR_RESULT_ERROR_INVALID_WORK_DIMENSION, 4, [1; 4], [1; 4]),
@@ -310,64 +282,36 @@ fn bad_launch_sizes(rig: &Rig) {
         (UR_RESULT_ERROR_INVALID_WORK_GROUP_SIZE, 3, [32; 4], [32; 4]),
         (UR_RESULT_ERROR_INVALID_VALUE, 1, [(1 << 40) + 1; 4], [1; 4]),
     ] {
-        refused!(
-            code,
-            urEnqueueKernelLaunch(
-                queue.0,
-                kernel,
-                dimensions,
-                null(),
-                global.as_ptr(),
-                group.as_ptr(),
-                0,
-                null(),
-                0,
-                null(),
-                &mut null_mut()
-            )
-        );
+        Launch { dimensions, group: &group, ..Launch::new(queue, kernel, &global) }.refused(code);
     }
     assert_usable(rig, queue);
 }
 
 fn bad_arguments(rig: &Rig) {
-    let (queue, value) = (rig.queue(IN_ORDER), [0_u8; 16]);
-    let kernel = rig.kernel(c"reverse").pointer(0, rig.upload(&[0_u32])).0;
-    let launch = || {
-        call!(urEnqueueKernelLaunch(
-            queue.0,
-            kernel,
-            1,
-            null(),
-            &1,
-            null(),
-            0,
-            null(),
-            0,
-            null(),
-            null_mut()
-        ))
-    };
-    refused!(
-        UR_RESULT_ERROR_INVALID_KERNEL_ARGUMENT_SIZE,
-        urKernelSetArgValue(kernel, 1, 0, null(), value.as_ptr().cast())
-    );
-    refused!(
-        UR_RESULT_ERROR_INVALID_KERNEL_ARGUMENT_INDEX,
-        urKernelSetArgLocal(kernel, 1 << 20, 4, null())
-    );
-    ok!(urKernelSetArgLocal(kernel, 2, 4, null()));
-    api::expect_refusal(
-        "a launch with an argument unset",
-        UR_RESULT_ERROR_INVALID_KERNEL_ARGUMENT_INDEX,
-        launch,
-    );
-    ok!(urKernelSetArgLocal(kernel, 1, 1 << 32, null()));
-    api::expect_refusal(
-        "a launch with 4 GiB of local memory",
-        UR_RESULT_ERROR_OUT_OF_RESOURCES,
-        launch,
-    );
+    const SIZE: ur_result_t = UR_RESULT_ERROR_INVALID_KERNEL_ARGUMENT_SIZE;
+    const INDEX: ur_result_t = UR_RESULT_ERROR_INVALID_KERNEL_ARGUMENT_INDEX;
+    let queue = rig.queue(IN_ORDER);
+    let incomplete = || rig.kernel(c"reverse").pointer(0, rig.upload(&[0_u32])).local(2, 4);
+    if has!(urKernelSetArgValue) {
+        refused!(SIZE, urKernelSetArgValue(incomplete().0, 1, 0, null(), [0_u8].as_ptr().cast()));
+        refused!(INDEX, urKernelSetArgLocal(incomplete().0, 1 << 20, 4, null()));
+    }
+    if has!(urEnqueueKernelLaunchWithArgsExp) {
+        for (code, index, argument) in
+            [(SIZE, 1, Argument::Local(0)), (INDEX, 1 << 20, Argument::Local(4))]
+        {
+            Launch {
+                with_arguments: true,
+                ..Launch::new(queue, incomplete().with_launch(index, argument), &[1])
+            }
+            .refused(code);
+        }
+    }
+    Launch::new(queue, incomplete(), &[1]).refused(INDEX);
+    Launch::new(queue, incomplete().local(1, 1 << 32), &[1])
+        .refused(UR_RESULT_ERROR_OUT_OF_RESOURCES);
+    Launch { scratch: usize::MAX, ..Launch::new(queue, incomplete().local(1, 4), &[1]) }
+        .refused(UR_RESULT_ERROR_OUT_OF_RESOURCES);
     assert_usable(rig, queue);
 }
 
@@ -388,22 +332,7 @@ fn objects_of_another_context(rig: &Rig) {
             null_mut()
         )
     );
-    refused!(
-        CODE,
-        urEnqueueKernelLaunch(
-            queue.0,
-            other.spin(0).0.0,
-            1,
-            null(),
-            &1,
-            null(),
-            0,
-            null(),
-            0,
-            null(),
-            null_mut()
-        )
-    );
+    Launch::new(queue, other.spin(0).0, &[1]).refused(CODE);
     assert_usable(rig, queue);
 }
 

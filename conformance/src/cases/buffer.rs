@@ -9,6 +9,8 @@ cases![
     a_map_reads_and_an_unmap_writes,
     a_map_uses_the_host_pointer,
     a_buffer_follows_its_commands_between_devices,
+    a_transfer_between_devices_waits_on_the_device,
+    a_map_of_pinned_memory_does_not_block,
 ];
 
 fn ranges_are_written_copied_and_filled(rig: &Rig) {
@@ -143,4 +145,74 @@ fn a_buffer_follows_its_commands_between_devices(rig: &Rig) {
     for queue in queues {
         assert_eq!(queue.read_buffer::<u32>(buffer, 64), [109; 64]);
     }
+}
+
+/// Nothing but the buffer orders the two halves, and the second reader follows the transfer.
+fn a_transfer_between_devices_waits_on_the_device(rig: &Rig) {
+    let rigs = rig.pair();
+    let (buffer, gate, copy) =
+        (rigs[0].buffer(&[1_u32; 128]), rigs[0].gate(), rigs[1].buffer(&[0_u32; 128]));
+    let [low, high] = [0, 256].map(|origin| {
+        let region = ur_buffer_region_t {
+            stype: UR_STRUCTURE_TYPE_BUFFER_REGION,
+            pNext: null(),
+            origin,
+            size: 256,
+        };
+        let half = get!(urMemBufferPartition(
+            buffer,
+            UR_MEM_FLAG_READ_WRITE,
+            UR_BUFFER_CREATE_TYPE_REGION,
+            &region
+        ));
+        rigs[0].later(move || ok!(urMemRelease(half)));
+        half
+    });
+    let [here, there, beside] = [0, 1, 1].map(|side| rigs[side].queue(PROFILING));
+    let [on_low, on_high] = [(0, low), (1, high)]
+        .map(|(side, half)| rigs[side].kernel(c"mix").buffer(0, half).value(1, side as u32));
+    here.read_buffer::<u32>(buffer, 1);
+    beside.read_buffer::<u32>(copy, 1);
+
+    here.launch(gate.kernel, 1, &[]);
+    let written = here.launch(on_low, 64, &[]);
+    let moved = there.launch(on_high, 64, &[]);
+    let read = enqueue!(urEnqueueMemBufferCopy(beside.0, buffer, copy, 0, 0, 256), &[]);
+    gate.open();
+    assert!([written.end(), moved.times().ordered().start, moved.end(), read.start()].is_sorted());
+    assert_eq!(beside.read_buffer::<u32>(copy, 64), [3; 64]);
+    assert_eq!(here.read_buffer::<u32>(buffer, 128), [[3; 64], [4; 64]].concat());
+}
+
+fn a_map_of_pinned_memory_does_not_block(rig: &Rig) {
+    let (queue, gate, mix, mut mapped) =
+        (rig.queue(IN_ORDER), rig.gate(), rig.kernel(c"mix"), null_mut());
+    let flags = UR_MEM_FLAG_ALLOC_HOST_POINTER | UR_MEM_FLAG_ALLOC_COPY_HOST_POINTER;
+    let buffer = get!(urMemBufferCreate(
+        rig.context,
+        flags,
+        4,
+        &buffer_properties([2_u32].as_mut_ptr().cast())
+    ));
+    queue.launch(mix.buffer(0, buffer).value(1, 1_u32), 1, &[]).wait();
+    queue.launch(gate.kernel, 1, &[]);
+    ok!(urEnqueueMemBufferMap(
+        queue.0,
+        buffer,
+        false,
+        UR_MAP_FLAG_READ | UR_MAP_FLAG_WRITE,
+        0,
+        4,
+        0,
+        null(),
+        null_mut(),
+        &mut mapped
+    ));
+    gate.open();
+    queue.finish();
+    // SAFETY: the map is done.
+    unsafe { *mapped.cast::<u32>() *= 2 };
+    enqueue!(urEnqueueMemUnmap(queue.0, buffer, mapped), &[]);
+    assert_eq!(queue.read_buffer::<u32>(buffer, 1), [14]);
+    ok!(urMemRelease(buffer));
 }

@@ -9,20 +9,27 @@ macro_rules! cases {
 
 mod bad_input;
 mod buffer;
+mod callback;
+mod graph;
+mod interop;
 mod kernel;
 mod platform;
+mod pool;
+mod program;
 mod queue;
 mod timing;
 mod usm;
+mod virtual_memory;
 
 /// What every file here uses.
 mod prelude {
     pub use std::ptr::{null, null_mut};
 
-    pub use urtick_sys::v2025_3::*;
+    pub use urtick_sys::*;
 
     pub(crate) use crate::api;
     pub use crate::handles::{Event, Queue, Times};
+    pub use crate::launch::{Argument, Kernel, Launch, first};
     pub use crate::rig::*;
 }
 
@@ -36,8 +43,14 @@ pub fn all() -> impl Iterator<Item = Case> {
         ("platform", platform::CASES),
         ("queue", queue::CASES),
         ("usm", usm::CASES),
+        ("pool", pool::CASES),
+        ("virtual_memory", virtual_memory::CASES),
         ("buffer", buffer::CASES),
+        ("program", program::CASES),
         ("kernel", kernel::CASES),
+        ("graph", graph::CASES),
+        ("interop", interop::CASES),
+        ("callback", callback::CASES),
         ("timing", timing::CASES),
         ("bad_input", bad_input::CASES),
     ];

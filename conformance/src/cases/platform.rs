@@ -12,21 +12,20 @@ cases![
     the_device_has_sane_limits,
     every_required_device_query_is_answered,
     a_context_knows_its_devices,
+    device_queries_are_the_releases_own,
+    what_is_not_supported_is_said_to_be_so,
+    a_contexts_deleters_run_when_it_goes,
     references_are_counted,
     the_image_for_the_device_is_selected,
 ];
 
-/// # Safety
-/// The pointer is to a whole table.
-unsafe fn slots<'a>(table: *const Dispatch) -> &'a [usize] {
-    // SAFETY: a table is an array of pointers.
-    unsafe { std::slice::from_raw_parts(table.cast(), size_of::<Dispatch>() / size_of::<usize>()) }
+fn addresses(slots: &[Slot]) -> Vec<usize> {
+    slots.iter().map(|slot| slot.map_or(0, |function| function as usize)).collect()
 }
 
 /// The loader answers `UNINITIALIZED` for a null slot, which tells a user nothing.
 fn every_slot_is_filled(_: &Rig) {
-    // SAFETY: it is our own.
-    let empty = unsafe { slots(api::dispatch()) }.iter().filter(|&&slot| slot == 0).count();
+    let empty = api::loaded().table.iter().filter(|slot| slot.is_none()).count();
     assert_eq!(empty, 0, "some slots are null");
 }
 
@@ -45,10 +44,12 @@ fn handles_lead_to_the_whole_table(rig: &Rig) {
         rig.program().cast(),
         rig.kernel(c"mix").0.cast(),
     ];
+    let table = &api::loaded().table;
     for (index, handle) in handles.into_iter().enumerate() {
         // SAFETY: UR has every handle begin with a pointer to its adapter's table.
-        let same =
-            unsafe { slots(handle.cast::<*const Dispatch>().read()) == slots(api::dispatch()) };
+        let own =
+            unsafe { std::slice::from_raw_parts(handle.cast::<*const Slot>().read(), table.len()) };
+        let same = addresses(own) == addresses(table);
         assert!(same, "the table of handle {index} is not what the getters gave");
     }
 }
@@ -203,4 +204,69 @@ fn the_image_for_the_device_is_selected(rig: &Rig) {
         call!(urDeviceSelectBinary(rig.device, binaries.as_ptr(), 1, &mut 0)),
         UR_RESULT_ERROR_INVALID_BINARY
     );
+}
+
+/// Number 133 is one query in 2026.1 and another in 2026.2.
+fn device_queries_are_the_releases_own(rig: &Rig) {
+    let own = api::loaded().release;
+    for &name in RELEASES.iter().flat_map(|release| release.device_queries) {
+        let result = call!(urDeviceGetInfo(rig.device, name, 0, null_mut(), &mut 0));
+        assert_eq!(
+            result == UR_RESULT_ERROR_INVALID_ENUMERATION,
+            !own.device_queries.contains(&name),
+            "{name}"
+        );
+    }
+    if let Some(name) = own.constants.UR_DEVICE_INFO_XE_STACK_COUNT {
+        refused!(
+            UR_RESULT_ERROR_UNSUPPORTED_ENUMERATION,
+            urDeviceGetInfo(rig.device, name, 0, null_mut(), &mut 0)
+        );
+    }
+    if let Some(name) = own.constants.UR_DEVICE_INFO_MAX_WORK_GROUPS {
+        assert!(info!(usize, urDeviceGetInfo(rig.device, name)) >= 65535);
+    }
+}
+
+fn what_is_not_supported_is_said_to_be_so(rig: &Rig) {
+    const CODE: ur_result_t = UR_RESULT_ERROR_UNSUPPORTED_FEATURE;
+    let (context, says) = (rig.context, |name| info!(u8, urDeviceGetInfo(rig.device, name)) != 0);
+    assert!(
+        !says(UR_DEVICE_INFO_IMAGE_SUPPORT) && !says(UR_DEVICE_INFO_BINDLESS_IMAGES_SUPPORT_EXP)
+    );
+    refused!(CODE, urSamplerCreate(context, &Default::default(), &mut null_mut()));
+    refused!(
+        CODE,
+        urMemImageCreate(
+            context,
+            1,
+            &Default::default(),
+            &Default::default(),
+            null_mut(),
+            &mut null_mut()
+        )
+    );
+    if has!(urGraphCreateExp) {
+        assert!(
+            !says(UR_DEVICE_INFO_IPC_MEMORY_SUPPORT_EXP)
+                && !says(UR_DEVICE_INFO_GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP)
+        );
+        refused!(CODE, urGraphCreateExp(context, &mut null_mut()));
+        refused!(CODE, urIPCGetMemHandleExp(context, rig.upload(&[0_u8]), &mut null_mut(), &mut 0));
+    }
+}
+
+fn a_contexts_deleters_run_when_it_goes(rig: &Rig) {
+    extern "C" fn count(calls: *mut c_void) {
+        // SAFETY: it is the counter below.
+        unsafe { *calls.cast::<u32>() += 1 };
+    }
+    let (calls, context) =
+        (std::cell::Cell::new(0_u32), get!(urContextCreate(1, &rig.device, null())));
+    (0..2).for_each(|_| {
+        ok!(urContextSetExtendedDeleter(context, Some(count), calls.as_ptr().cast()))
+    });
+    assert_eq!(calls.get(), 0);
+    ok!(urContextRelease(context));
+    assert_eq!(calls.get(), 2);
 }

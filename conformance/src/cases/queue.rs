@@ -94,20 +94,7 @@ fn in_order_commands_run_in_order(rig: &Rig) {
     let (queue, data) = (rig.queue(IN_ORDER), rig.upload(&[0_u32; 512]));
     let mix = rig.kernel(c"mix").pointer(0, data);
     for value in 0..500_u32 {
-        mix.value(1, value);
-        ok!(urEnqueueKernelLaunch(
-            queue.0,
-            mix.0,
-            1,
-            null(),
-            &512,
-            null(),
-            0,
-            null(),
-            0,
-            null(),
-            null_mut()
-        ));
+        Launch::new(queue, mix.value(1, value), &[512]).post();
     }
     assert_eq!(queue.read::<u32>(data, 512), [mixed(0..500); 512]);
 }
@@ -143,19 +130,7 @@ fn a_barrier_orders_an_out_of_order_queue(rig: &Rig) {
 
 fn a_wait_without_a_list_waits_for_all_before(rig: &Rig) {
     let (queue, gate) = (rig.queue(OUT_OF_ORDER), rig.gate());
-    ok!(urEnqueueKernelLaunch(
-        queue.0,
-        gate.kernel.0,
-        1,
-        null(),
-        &1,
-        null(),
-        0,
-        null(),
-        0,
-        null(),
-        null_mut()
-    ));
+    Launch::new(queue, gate.kernel, &[1]).post();
     let waits = [(); 6].map(|()| enqueue!(urEnqueueEventsWait(queue.0), &[]));
     thread::sleep(std::time::Duration::from_millis(20));
     assert!(waits.iter().all(|wait| wait.status() != UR_EVENT_STATUS_COMPLETE));
@@ -206,8 +181,7 @@ fn threads_share_a_queue(rig: &Rig) {
             for (index, kernel) in kernels.into_iter().enumerate() {
                 scope.spawn(move || {
                     let queue = Queue(addresses.0 as _);
-                    let mix = crate::handles::Kernel(kernel as _)
-                        .pointer(0, (addresses.1 + 4 * index) as _);
+                    let mix = Kernel::new(kernel as _).pointer(0, (addresses.1 + 4 * index) as _);
                     let mut last = queue.barrier(&[]);
                     for value in 0..300_u32 {
                         last = queue.launch(mix.value(1, value), 1, &[&last]);
@@ -242,7 +216,7 @@ fn handles_are_released_in_any_order_with_work_in_flight(rig: &Rig) {
         let program =
             get!(urProgramCreateWithBinary(context, 1, &mut device, &mut size, &mut bytes, null()));
         ok!(urProgramBuild(context, program, null()));
-        let kernel = crate::handles::Kernel(get!(urKernelCreate(program, c"spin".as_ptr())));
+        let kernel = Kernel::new(get!(urKernelCreate(program, c"spin".as_ptr())));
         let event = queue.launch(kernel.value(0, 5_000_000_u64).buffer(1, buffer), 1, &[]);
 
         let mut releases: [&dyn Fn(); 5] = [

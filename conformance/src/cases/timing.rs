@@ -158,8 +158,9 @@ fn the_resolution_is_the_step_of_durations(rig: &Rig) {
     let resolution =
         info!(usize, urDeviceGetInfo(rig.device, UR_DEVICE_INFO_PROFILING_TIMER_RESOLUTION)) as u64;
     let (queue, kernel) = (rig.queue(PROFILING), rig.spin(0).0);
-    let events: Vec<_> = (0..500).map(|_| queue.launch(kernel, 1, &[])).collect();
-    let durations: Vec<_> = events.iter().map(|event| event.end() - event.start()).collect();
+    // One at a time: a command that follows another closely may start at its own submit time.
+    let launches = (0..500).map(|_| queue.launch(kernel, 1, &[]));
+    let durations: Vec<_> = launches.map(|event| event.end() - event.start()).collect();
     // Converting between the clocks can move a duration off its step by a few nanoseconds.
     let on_step = |duration: &&u64| (*duration + 4) % resolution <= 8;
     let count = durations.iter().filter(on_step).count();

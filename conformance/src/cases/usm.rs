@@ -11,6 +11,11 @@ cases![
     an_allocation_may_exceed_4_gib,
     the_host_uses_shared_memory,
     prefetch_and_advice_keep_the_data,
+    a_2d_fill_goes_on_from_row_to_row,
+    shared_memory_is_prefetched_to_the_host,
+    a_context_copies_without_a_queue,
+    imported_memory_is_copied,
+    a_kernel_reaches_a_peers_memory,
 ];
 
 const KINDS: [ur_usm_type_t; 3] = [UR_USM_TYPE_DEVICE, UR_USM_TYPE_HOST, UR_USM_TYPE_SHARED];
@@ -141,4 +146,113 @@ fn prefetch_and_advice_keep_the_data(rig: &Rig) {
             .wait();
         assert!(queue.read::<u8>(memory, 4096) == [9; 4096]);
     }
+}
+
+fn a_2d_fill_goes_on_from_row_to_row(rig: &Rig) {
+    let (queue, memory) = (rig.queue(PROFILING), rig.usm(UR_USM_TYPE_DEVICE, 1024));
+    for (pitch, width, height, length) in
+        [(32, 16, 7, 8), (11, 6, 8, 4), (5, 3, 16, 16), (8, 8, 3, 2), (9, 5, 1, 1)]
+    {
+        let pattern = Vec::from_iter(1..=length as u8);
+        queue.fill(memory, &[0], 1024, &[]);
+        enqueue!(
+            urEnqueueUSMFill2D(
+                queue.0,
+                memory,
+                pitch,
+                length,
+                pattern.as_ptr().cast(),
+                width,
+                height
+            ),
+            &[]
+        )
+        .times()
+        .ordered();
+        let byte = |at: usize| {
+            if at % pitch < width && at / pitch < height {
+                pattern[(at / pitch * width + at % pitch) % length]
+            } else {
+                0
+            }
+        };
+        assert_eq!(
+            queue.read::<u8>(memory, 1024),
+            Vec::from_iter((0..1024).map(byte)),
+            "{width} by {height}"
+        );
+    }
+    for (pitch, length, width, height) in
+        [(4, 1, 5, 2), (8, 3, 6, 2), (8, 4, 3, 3), (8, 1, 8, 0), (512, 1, 8, 3)]
+    {
+        refused!(
+            UR_RESULT_ERROR_INVALID_SIZE,
+            urEnqueueUSMFill2D(
+                queue.0,
+                memory,
+                pitch,
+                length,
+                [0_u32].as_ptr().cast(),
+                width,
+                height,
+                0,
+                null(),
+                null_mut()
+            )
+        );
+    }
+}
+
+fn shared_memory_is_prefetched_to_the_host(rig: &Rig) {
+    let (queue, memory) = (rig.queue(PROFILING), rig.usm(UR_USM_TYPE_SHARED, 4096));
+    let Some(flag) = api::loaded().release.constants.UR_USM_MIGRATION_FLAG_DEVICE_TO_HOST else {
+        return refused!(
+            UR_RESULT_ERROR_INVALID_ENUMERATION,
+            urEnqueueUSMPrefetch(queue.0, memory, 4096, 2, 0, null(), null_mut())
+        );
+    };
+    queue.fill(memory, &[3], 4096, &[]);
+    enqueue!(urEnqueueUSMPrefetch(queue.0, memory, 4096, flag), &[]).times().ordered();
+    // SAFETY: the commands are done, and shared memory is the host's to read.
+    assert_eq!(unsafe { memory.cast::<u8>().add(4095).read() }, 3);
+}
+
+fn a_context_copies_without_a_queue(rig: &Rig) {
+    let (from, to, mut back) =
+        (rig.upload(&[1_u8, 2, 3]), rig.usm(UR_USM_TYPE_DEVICE, 3), [0_u8; 3]);
+    ok!(urUSMContextMemcpyExp(rig.context, to, from, 3));
+    ok!(urUSMContextMemcpyExp(rig.context, back.as_mut_ptr().cast(), to, 3));
+    assert_eq!(back, [1, 2, 3]);
+    refused!(UR_RESULT_ERROR_INVALID_SIZE, urUSMContextMemcpyExp(rig.context, to, from, 4));
+}
+
+fn imported_memory_is_copied(rig: &Rig) {
+    let (queue, from, mut own) =
+        (rig.queue(IN_ORDER), rig.upload(&[5_u8; 1 << 16]), vec![0_u8; 1 << 16]);
+    let to = own.as_mut_ptr().cast();
+    (0..2).for_each(|_| ok!(urUSMImportExp(rig.context, to, 1 << 16)));
+    queue.copy(to, from, 1 << 16, &[]).wait();
+    (0..2).for_each(|_| ok!(urUSMReleaseExp(rig.context, to)));
+    assert!(own == [5; 1 << 16]);
+}
+
+fn a_kernel_reaches_a_peers_memory(rig: &Rig) {
+    let [here, there] = rig.pair();
+    refused!(UR_RESULT_ERROR_INVALID_DEVICE, urUsmP2PEnablePeerAccessExp(here.device, here.device));
+    if info!(
+        i32,
+        urUsmP2PPeerAccessGetInfoExp(
+            here.device,
+            there.device,
+            UR_EXP_PEER_INFO_UR_PEER_ACCESS_SUPPORT
+        )
+    ) == 0
+    {
+        skip("the devices are not peers");
+    }
+    let (queue, memory) = (here.queue(IN_ORDER), there.upload(&[1_u32]));
+    (0..2).for_each(|_| ok!(urUsmP2PEnablePeerAccessExp(here.device, there.device)));
+    queue.launch(here.kernel(c"mix").pointer(0, memory).value(1, 1_u32), 1, &[]).wait();
+    ok!(urUsmP2PDisablePeerAccessExp(here.device, there.device));
+    assert_eq!(queue.read::<u32>(memory, 1), [4]);
 }

@@ -9,6 +9,7 @@ use urtick_driver::Driver;
 use crate::state::*;
 
 pub const MEMORY: usize = 4 << 30;
+pub const UNITS: c_int = 132;
 pub const MAX_SHARED_MEMORY: c_int = 227 << 10;
 pub const DEFAULT_SHARED_MEMORY: c_int = 48 << 10;
 
@@ -26,7 +27,12 @@ pub fn cuDriverGetVersion(out: Out<c_int>) -> Result {
 
 pub fn cuGetErrorName(code: CUresult, out: Out<*const c_char>) -> Result {
     out.put(
-        if code == CUDA_ERROR_NO_DEVICE { c"CUDA_ERROR_NO_DEVICE" } else { c"CUDA_ERROR" }.as_ptr(),
+        match code {
+            CUDA_ERROR_NO_DEVICE => c"CUDA_ERROR_NO_DEVICE",
+            CUDA_ERROR_ASSERT => c"CUDA_ERROR_ASSERT",
+            _ => c"CUDA_ERROR",
+        }
+        .as_ptr(),
     )
 }
 
@@ -59,10 +65,14 @@ pub fn cuDeviceGetAttribute(
             65536
         }
         CU_DEVICE_ATTRIBUTE_WARP_SIZE => 32,
-        CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => 132,
+        CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => UNITS,
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => 9,
         CU_DEVICE_ATTRIBUTE_PCI_BUS_ID => ordinal + 1,
-        CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY | CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS => 1,
+        CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY
+        | CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS
+        | CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH
+        | CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH
+        | CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED => 1,
         _ if name < CU_DEVICE_ATTRIBUTE_MAX => 0,
         _ => return Err(CUDA_ERROR_INVALID_VALUE),
     })
@@ -105,7 +115,7 @@ pub fn cuCtxSetCurrent(context: CUcontext) -> Result {
 }
 
 pub fn cuCtxSynchronize() -> Result {
-    ran(engine()?.synchronize())
+    ran(engine()?.synchronize()).and(sound_engine().map(drop))
 }
 
 pub fn cuCtxGetStreamPriorityRange(least: Out<c_int>, greatest: Out<c_int>) -> Result {
@@ -114,4 +124,27 @@ pub fn cuCtxGetStreamPriorityRange(least: Out<c_int>, greatest: Out<c_int>) -> R
 
 pub fn cuThreadExchangeStreamCaptureMode(mode: Out<CUstreamCaptureMode>) -> Result {
     mode.put(CU_STREAM_CAPTURE_MODE_GLOBAL)
+}
+
+pub fn cuDeviceGetP2PAttribute(
+    out: Out<c_int>,
+    _: CUdevice_P2PAttribute,
+    own: CUdevice,
+    peer: CUdevice,
+) -> Result {
+    check(own != peer && device(own).and(device(peer)).is_ok(), CUDA_ERROR_INVALID_DEVICE)?;
+    out.put(1)
+}
+
+pub fn cuCtxEnablePeerAccess(peer: CUcontext, flags: c_uint) -> Result {
+    let ((own, device), peer) = (current()?, peer as usize - 1);
+    check(flags == 0 && peer != own, CUDA_ERROR_INVALID_VALUE)?;
+    check(device.peers.lock().insert(peer), CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
+}
+
+pub fn cuCtxDisablePeerAccess(peer: CUcontext) -> Result {
+    check(
+        current()?.1.peers.lock().remove(&(peer as usize - 1)),
+        CUDA_ERROR_PEER_ACCESS_NOT_ENABLED,
+    )
 }

@@ -3,17 +3,20 @@
 //! It checks its calls as the real driver does: contexts, handles, flags, ranges and limits. Where
 //! the real one would crash or corrupt memory, it aborts with a message. Work runs on the host back
 //! end's threads. It runs no GPU code: a PTX entry that has a host twin among the conformance
-//! suite's kernels or the built-in ones runs as that, and any other kernel does nothing.
+//! suite's kernels or the built-in ones runs as that, one that calls `__assertfail` loses the device,
+//! and any other kernel does nothing.
 //!
 //! `STANDIN_CUDA_DEVICES` is the number of devices, by default 2.
 
 #![allow(non_snake_case)]
 
 mod device;
+mod graph;
 mod memory;
 mod module;
 mod state;
 mod stream;
+mod virtual_memory;
 
 use std::ffi::*;
 
@@ -21,7 +24,9 @@ use urtick_cuda::sys::*;
 
 /// Every function of the driver, each under its own name.
 mod calls {
-    pub(crate) use crate::{device::*, memory::*, module::*, stream::*};
+    pub(crate) use crate::{
+        device::*, graph::*, memory::*, module::*, stream::*, virtual_memory::*,
+    };
 }
 
 macro_rules! export {

@@ -2,8 +2,8 @@
 
 use std::any::Any;
 use std::cell::Cell;
-use std::collections::{BTreeMap, HashMap};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use parking_lot::Mutex;
@@ -50,6 +50,10 @@ pub struct Device {
     pub engine: HostDriver,
     /// References to its primary context, whose handle is its ordinal plus one.
     pub retained: AtomicUsize,
+    /// Whether a kernel has failed an assertion, which every wait and query then reports.
+    pub asserted: AtomicBool,
+    /// The devices whose memory it may use.
+    pub peers: Mutex<BTreeSet<usize>>,
     pub null_stream: OnceLock<Arc<urtick_host::Stream>>,
 }
 
@@ -79,9 +83,21 @@ pub fn engine() -> Result<&'static HostDriver> {
     Ok(&current()?.1.engine)
 }
 
+/// The engine, for a wait or a query.
+pub fn sound_engine() -> Result<&'static HostDriver> {
+    check(!current()?.1.asserted.load(SeqCst), CUDA_ERROR_ASSERT).and_then(|()| engine())
+}
+
+/// What a pointer from the driver's caller points to.
+pub fn read<T: Copy>(pointer: *const T) -> Result<T> {
+    // SAFETY: the driver's caller passes a valid pointer, or null.
+    unsafe { pointer.as_ref() }.copied().ok_or(CUDA_ERROR_INVALID_VALUE)
+}
+
 pub fn new_device() -> Device {
     let engine = HostDriver::discover().expect("there is a host").devices.remove(0);
-    Device { engine, retained: AtomicUsize::new(0), null_stream: OnceLock::new() }
+    let (retained, asserted, peers, null_stream) = Default::default();
+    Device { engine, retained, asserted, peers, null_stream }
 }
 
 /// Each with the ordinal of its device. Handles are never used twice.

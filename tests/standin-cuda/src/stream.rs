@@ -5,10 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use urtick_cuda::sys::*;
-use urtick_driver::{Driver, MarkerKind, StreamKind};
+use urtick_driver::{Address, MarkerKind, StreamKind, Streams};
 use urtick_host::{Marker, Stream};
 
 use crate::state::*;
+
+struct Created {
+    stream: Arc<Stream>,
+    flags: c_uint,
+}
 
 struct Event {
     marker: Marker,
@@ -23,7 +28,7 @@ fn new_stream() -> Result<Stream> {
 
 pub fn stream(handle: CUstream) -> Result<Arc<Stream>> {
     if !handle.is_null() {
-        return own(handle);
+        return Ok(Arc::clone(&own::<Created, _>(handle)?.stream));
     }
     count("null stream");
     let fresh = Arc::new(new_stream()?);
@@ -38,19 +43,35 @@ pub fn cuStreamCreateWithPriority(out: Out<CUstream>, flags: c_uint, priority: c
     if priority < 0 {
         count("urgent stream");
     }
-    out.put(create(new_stream()?)?)
+    out.put(create(Created { stream: Arc::new(new_stream()?), flags })?)
 }
 
 pub fn cuStreamDestroy_v2(handle: CUstream) -> Result {
-    destroy::<Stream, _>(handle).map(drop)
+    destroy::<Created, _>(handle).map(drop)
+}
+
+pub fn cuStreamGetFlags(handle: CUstream, out: Out<c_uint>) -> Result {
+    out.put(if handle.is_null() { CU_STREAM_DEFAULT } else { find::<Created, _>(handle)?.1.flags })
+}
+
+pub fn cuStreamGetCtx(handle: CUstream, out: Out<CUcontext>) -> Result {
+    let ordinal = if handle.is_null() { current()?.0 } else { find::<Created, _>(handle)?.0 };
+    out.put((ordinal + 1) as CUcontext)
+}
+
+pub fn cuLaunchHostFunc(handle: CUstream, function: CUhostFn, data: *mut c_void) -> Result {
+    let (function, data) = (function.ok_or(CUDA_ERROR_INVALID_VALUE)?, Address::of(data));
+    // SAFETY: the driver's caller gave this function, with its data, to be called so.
+    ran(engine()?
+        .enqueue_call(&*stream(handle)?, Box::new(move || unsafe { function(data.as_ptr()) })))
 }
 
 pub fn cuStreamQuery(handle: CUstream) -> Result {
-    check(ran(engine()?.stream_done(&*stream(handle)?))?, CUDA_ERROR_NOT_READY)
+    check(ran(sound_engine()?.stream_done(&*stream(handle)?))?, CUDA_ERROR_NOT_READY)
 }
 
 pub fn cuStreamSynchronize(handle: CUstream) -> Result {
-    ran(engine()?.synchronize_stream(&*stream(handle)?))
+    ran(sound_engine()?.synchronize_stream(&*stream(handle)?))
 }
 
 /// The event may be of another context.
@@ -82,16 +103,19 @@ pub fn cuEventRecord(event: CUevent, handle: CUstream) -> Result {
 }
 
 pub fn cuEventQuery(event: CUevent) -> Result {
-    check(ran(engine()?.marker_done(&find::<Event, _>(event)?.1.marker))?, CUDA_ERROR_NOT_READY)
+    check(
+        ran(sound_engine()?.marker_done(&find::<Event, _>(event)?.1.marker))?,
+        CUDA_ERROR_NOT_READY,
+    )
 }
 
 pub fn cuEventSynchronize(event: CUevent) -> Result {
-    ran(engine()?.synchronize_marker(&find::<Event, _>(event)?.1.marker))
+    ran(sound_engine()?.synchronize_marker(&find::<Event, _>(event)?.1.marker))
 }
 
 pub fn cuEventElapsedTime(out: Out<f32>, from: CUevent, to: CUevent) -> Result {
     let (from, to) = (own::<Event, _>(from)?, own::<Event, _>(to)?);
     let has_time = |event: &Event| event.timed && event.recorded.load(SeqCst);
     check(has_time(&from) && has_time(&to), CUDA_ERROR_INVALID_HANDLE)?;
-    out.put(ran(engine()?.elapsed(&from.marker, &to.marker))?.ok_or(CUDA_ERROR_NOT_READY)?.0)
+    out.put(ran(sound_engine()?.elapsed(&from.marker, &to.marker))?.ok_or(CUDA_ERROR_NOT_READY)?.0)
 }

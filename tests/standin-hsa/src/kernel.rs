@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use std::{env, fs, thread};
 
-use urtick_driver::{Address, Driver, Launch, Rows, StreamKind};
+use urtick_driver::{Address, Driver, Kernels, Launch, Rows, StreamKind, Streams};
 use urtick_host::image::Module;
 use urtick_host::{HostDriver, Stream};
 
@@ -146,7 +146,14 @@ impl Processor {
         let pointers: Vec<_> = info.parameters.into_iter().flatten().map(place).collect();
         let offset = plain.map_or([0; 3], |_| arguments.at::<[u32; 3]>(end).map(|id| id as usize));
         let groups = [0, 1, 2].map(|axis| grid[axis] / group_shape[axis]);
-        let launch = Launch { groups, group_shape, offset, local_memory, arguments: &pointers };
+        let launch = Launch {
+            groups,
+            group_shape,
+            offset,
+            local_memory,
+            arguments: &pointers,
+            ..Launch::default()
+        };
         // SAFETY: the twin has the kernel's parameters, and the application answers for its values.
         let launched = unsafe { self.engine.launch(&self.stream, &function, &launch) };
         launched

@@ -68,13 +68,15 @@ impl<D: Driver> Api<D> {
 
     pub fn urAdapterSetLoggerCallback(
         _: Lent<Adapter<D>>,
-        callback: ur_logger_callback_t,
+        callback: unsafe extern "C" fn(ur_logger_level_t, *const c_char, *mut c_void),
         data: Option<Address>,
         level: u32,
     ) -> Result {
-        callback.ok_or_else(|| null("pfnLoggerCallback"))?;
-        *LOGGER.lock() =
-            Logger { callback, data: data.unwrap_or_default(), level: check_level(level)? };
+        *LOGGER.lock() = Logger {
+            callback: Some(callback),
+            data: data.unwrap_or_default(),
+            level: check_level(level)?,
+        };
         Ok(())
     }
 

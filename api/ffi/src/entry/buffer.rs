@@ -1,22 +1,24 @@
 //! Buffers, and the commands on ranges of them.
 
-use parking_lot::Mutex;
-use rt::Span;
+use rt::{Allocation, MemoryKind, Span};
 
 use super::context::Context;
 use super::enqueue::{Events, Target};
 use super::prelude::*;
+use super::usm::Pattern;
 
 const HOST_POINTER: u32 = UR_MEM_FLAG_USE_HOST_POINTER | UR_MEM_FLAG_ALLOC_COPY_HOST_POINTER;
 
 /// A buffer, or a part of one.
 pub(crate) struct Buffer<D: Driver> {
-    whole: Arc<rt::Buffer<D>>,
+    whole: rt::Buffer<D>,
     offset: usize,
     size: usize,
     flags: ur_mem_flags_t,
-    /// The application's memory that maps go to, with `USE_HOST_POINTER`.
+    /// Where maps go: the application's memory with `USE_HOST_POINTER`, or `pinned`.
     host: Option<Address>,
+    /// With `ALLOC_HOST_POINTER`.
+    pinned: Option<Allocation<D>>,
     mappings: Mutex<Vec<Mapping>>,
     context: Shared<Context<D>>,
 }
@@ -32,12 +34,65 @@ struct Mapping {
 }
 
 impl<D: Driver> Buffer<D> {
+    pub fn new(whole: rt::Buffer<D>, context: Shared<Context<D>>, flags: ur_mem_flags_t) -> Self {
+        let (size, mappings) = (whole.size(), Mutex::default());
+        Self { whole, offset: 0, size, flags, host: None, pinned: None, mappings, context }
+    }
+
+    /// Its address on a device, or without one on the context's only device.
+    pub fn native(&self, device: Option<&Arc<rt::Device<D>>>) -> Result<Address> {
+        let ((Some(device), _) | (None, [device])) = (device, self.context.inner.devices()) else {
+            return Err(failure!(
+                UR_RESULT_ERROR_INVALID_NULL_HANDLE,
+                "hDevice is null, and the context has several"
+            ));
+        };
+        Ok(self.whole.native(device)? + self.offset)
+    }
+
     pub fn span(&self) -> Result<Span<'_, D>> {
         Ok(self.whole.span().slice(self.offset, self.size)?)
     }
 
     fn range(&self, offset: usize, size: usize) -> Result<Span<'_, D>> {
         Ok(self.span()?.slice(offset, size)?)
+    }
+
+    /// # Safety
+    /// The application's memory stays valid until the command is done, as UR has it.
+    pub unsafe fn read(&self, Part(offset, size): Part, to: Address) -> Result<Command<'_, D>> {
+        // SAFETY: as the caller promises.
+        Ok(Command::copy(unsafe { Span::raw(to, size) }, self.range(offset, size)?))
+    }
+
+    /// # Safety
+    /// As for [`read`](Self::read).
+    pub unsafe fn write(&self, Part(offset, size): Part, from: Address) -> Result<Command<'_, D>> {
+        // SAFETY: as the caller promises.
+        Ok(Command::copy(self.range(offset, size)?, unsafe { Span::raw(from, size) }))
+    }
+
+    pub fn copy_to<'a>(
+        &'a self,
+        to: &'a Self,
+        from_offset: usize,
+        Part(offset, size): Part,
+    ) -> Result<Command<'a, D>> {
+        Ok(Command::copy(to.range(offset, size)?, self.range(from_offset, size)?))
+    }
+
+    pub fn fill<'a>(
+        &'a self,
+        pattern: Pattern<'a>,
+        Part(offset, size): Part,
+    ) -> Result<Command<'a, D>> {
+        let length = pattern.0.len();
+        require!(
+            length.is_power_of_two() && offset.is_multiple_of(length),
+            UR_RESULT_ERROR_INVALID_SIZE,
+            "the pattern's size, {length}, must be a power of two that divides the offset, {offset}"
+        );
+        Ok(Command::fill(self.range(offset, size)?, pattern.within(size)?))
     }
 }
 
@@ -70,15 +125,20 @@ impl<D: Driver> Api<D> {
             }
             None => rt::Buffer::new(&context.inner, size),
         };
-        out.put(Handle::create(Buffer {
-            whole: Arc::new(whole.map_err(Failure::sized(UR_RESULT_ERROR_INVALID_BUFFER_SIZE))?),
-            offset: 0,
-            size,
-            flags,
-            host: host.filter(|_| flags & UR_MEM_FLAG_USE_HOST_POINTER != 0).map(Address::of),
-            mappings: Mutex::default(),
-            context: context.share(),
-        }))
+        let whole = whole.map_err(Failure::sized(UR_RESULT_ERROR_INVALID_BUFFER_SIZE))?;
+        let mut buffer = Buffer::new(whole, context.share(), flags);
+        if flags & UR_MEM_FLAG_USE_HOST_POINTER != 0 {
+            buffer.host = host.map(Address::of);
+        } else if flags & UR_MEM_FLAG_ALLOC_HOST_POINTER != 0 {
+            let pinned = Allocation::new(
+                &context.inner,
+                context.inner.any_device(),
+                MemoryKind::Host,
+                size,
+            )?;
+            (buffer.host, buffer.pinned) = (Some(pinned.address()), Some(pinned));
+        }
+        out.put(Handle::create(buffer))
     }
 
     pub fn urMemBufferPartition(
@@ -103,11 +163,12 @@ impl<D: Driver> Api<D> {
             "a sub-buffer cannot allow more than its buffer does"
         );
         out.put(Handle::create(Buffer {
-            whole: Arc::clone(&buffer.whole),
+            whole: buffer.whole.clone(),
             offset: buffer.offset + origin,
             size,
             flags: flags | one_way,
             host: buffer.host.map(|host| host + origin),
+            pinned: buffer.pinned.clone(),
             mappings: Mutex::default(),
             context: Arc::clone(&buffer.context),
         }))
@@ -134,26 +195,32 @@ impl<D: Driver> Api<D> {
         target: Target<D>,
         buffer: Lent<Buffer<D>>,
         blocking: bool,
-        Part(offset, size): Part,
+        part: Part,
         to: Address,
         events: Events<D>,
     ) -> Result {
         // SAFETY: UR has the application keep its memory valid until the command is done.
-        let copy = Command::copy(unsafe { Span::raw(to, size) }, buffer.range(offset, size)?);
-        target.enqueue(UR_COMMAND_MEM_BUFFER_READ, copy, events.blocking(blocking))
+        target.enqueue(
+            UR_COMMAND_MEM_BUFFER_READ,
+            unsafe { buffer.read(part, to) }?,
+            events.blocking(blocking),
+        )
     }
 
     pub fn urEnqueueMemBufferWrite(
         target: Target<D>,
         buffer: Lent<Buffer<D>>,
         blocking: bool,
-        Part(offset, size): Part,
+        part: Part,
         from: Address,
         events: Events<D>,
     ) -> Result {
         // SAFETY: UR has the application keep its memory valid until the command is done.
-        let copy = Command::copy(buffer.range(offset, size)?, unsafe { Span::raw(from, size) });
-        target.enqueue(UR_COMMAND_MEM_BUFFER_WRITE, copy, events.blocking(blocking))
+        target.enqueue(
+            UR_COMMAND_MEM_BUFFER_WRITE,
+            unsafe { buffer.write(part, from) }?,
+            events.blocking(blocking),
+        )
     }
 
     pub fn urEnqueueMemBufferCopy(
@@ -161,38 +228,23 @@ impl<D: Driver> Api<D> {
         from: Lent<Buffer<D>>,
         to: Lent<Buffer<D>>,
         from_offset: usize,
-        to_offset: usize,
-        size: usize,
+        part: Part,
         events: Events<D>,
     ) -> Result {
-        let copy = Command::copy(to.range(to_offset, size)?, from.range(from_offset, size)?);
-        target.enqueue(UR_COMMAND_MEM_BUFFER_COPY, copy, events)
+        target.enqueue(UR_COMMAND_MEM_BUFFER_COPY, from.copy_to(&to, from_offset, part)?, events)
     }
 
     pub fn urEnqueueMemBufferFill(
         target: Target<D>,
         buffer: Lent<Buffer<D>>,
-        from: Address,
-        length: usize,
-        Part(offset, size): Part,
+        pattern: Pattern,
+        part: Part,
         events: Events<D>,
     ) -> Result {
-        let aligned = length.is_power_of_two() && offset.is_multiple_of(length);
-        require!(
-            aligned,
-            UR_RESULT_ERROR_INVALID_SIZE,
-            "the pattern's size, {length}, must be a power of two that divides the offset, {offset}"
-        );
-        // SAFETY: the pattern has this length.
-        let pattern = unsafe { super::usm::pattern(from, length, size) }?;
-        target.enqueue(
-            UR_COMMAND_MEM_BUFFER_FILL,
-            Command::fill(buffer.range(offset, size)?, pattern),
-            events,
-        )
+        target.enqueue(UR_COMMAND_MEM_BUFFER_FILL, buffer.fill(pattern, part)?, events)
     }
 
-    /// A map is a copy to the host. One into memory of ours always blocks, as a copy to pageable
+    /// A map is a copy to the host. One into staging memory always blocks, as a copy to pageable
     /// memory does on a GPU anyway, so that the memory never has to outlive its mapping.
     pub fn urEnqueueMemBufferMap(
         target: Target<D>,

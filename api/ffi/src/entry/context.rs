@@ -1,14 +1,51 @@
 //! Contexts.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::device::Device;
+use super::event::Event;
+use super::pool::DevicePools;
 use super::prelude::*;
 use super::usm::Allocations;
 
 pub(crate) struct Context<D: Driver> {
     pub inner: Arc<rt::Context<D>>,
     pub allocations: Allocations<D>,
+    /// What `urUSMImportExp` has pinned.
+    pub imported: Mutex<BTreeSet<Address>>,
+    pub addresses: rt::AddressSpace<D>,
+    pub pools: DevicePools<D>,
+    /// The events of `urEventCreateExp`.
+    pub reusable: Mutex<BTreeMap<Address, Weak<Handle<Event<D>>>>>,
+    deleters: Mutex<Vec<(Deleter, Address)>>,
 }
 object!(Context, ur_context_handle_t_, UR_RESULT_ERROR_INVALID_CONTEXT);
+
+type Deleter = unsafe extern "C" fn(*mut c_void);
+
+impl<D: Driver> Context<D> {
+    pub fn create(devices: &[Arc<rt::Device<D>>]) -> Result<ur_context_handle_t> {
+        let inner = rt::Context::new(devices)?;
+        Ok(Handle::create(Self {
+            allocations: Allocations::new(),
+            addresses: rt::AddressSpace::new(&inner),
+            pools: DevicePools::new(devices.len()),
+            imported: Mutex::default(),
+            reusable: Mutex::default(),
+            deleters: Mutex::default(),
+            inner,
+        }))
+    }
+}
+
+impl<D: Driver> Drop for Context<D> {
+    fn drop(&mut self) {
+        for &(deleter, data) in &*self.deleters.get_mut() {
+            // SAFETY: the application gave this function, with its data, to be called so.
+            unsafe { deleter(data.as_ptr()) };
+        }
+    }
+}
 
 impl<D: Driver> Api<D> {
     pub fn urContextCreate(
@@ -18,8 +55,16 @@ impl<D: Driver> Api<D> {
     ) -> Result {
         check_flags("context flags", properties.map_or(0, |it| it.flags), UR_CONTEXT_FLAGS_MASK)?;
         let devices: Vec<_> = devices.0.iter().map(|device| Arc::clone(device.inner())).collect();
-        let inner = rt::Context::new(&devices)?;
-        out.put(Handle::create(Context { inner, allocations: Allocations::new() }))
+        out.put(Context::create(&devices)?)
+    }
+
+    pub fn urContextSetExtendedDeleter(
+        context: Lent<Context<D>>,
+        deleter: Deleter,
+        data: Option<Address>,
+    ) -> Result {
+        context.deleters.lock().push((deleter, data.unwrap_or_default()));
+        Ok(())
     }
 
     pub fn urContextRetain(context: Lent<Context<D>>) -> Result {
@@ -39,6 +84,7 @@ impl<D: Driver> Api<D> {
             }
             UR_CONTEXT_INFO_REFERENCE_COUNT => info.value(context.count()),
             UR_CONTEXT_INFO_USM_MEMCPY2D_SUPPORT => info.flag(true),
+            // Told that there is such a fill, libsycl would pass its sizes in elements, not bytes.
             UR_CONTEXT_INFO_USM_FILL2D_SUPPORT => info.flag(false),
             _ => Err(Failure::unknown("context query", name)),
         }

@@ -25,7 +25,8 @@ impl<D: Driver> Api<D> {
         kind: u32,
         out: Listing<ur_device_handle_t>,
     ) -> Result {
-        if !(UR_DEVICE_TYPE_DEFAULT..=UR_DEVICE_TYPE_VPU).contains(&kind) {
+        let last = release().constants.UR_DEVICE_TYPE_CUSTOM.unwrap_or(UR_DEVICE_TYPE_VPU);
+        if !(UR_DEVICE_TYPE_DEFAULT..=last).contains(&kind) {
             return Err(Failure::unknown("device type", kind));
         }
         require!(
@@ -52,6 +53,32 @@ impl<D: Driver> Api<D> {
         let missing =
             || failure!(UR_RESULT_ERROR_INVALID_BINARY, "the program has no image for {target:?}");
         out.put(index.ok_or_else(missing)? as u32)
+    }
+
+    pub fn urDeviceWaitExp(device: Lent<Device<D>>) -> Result {
+        Ok(device.inner().wait()?)
+    }
+
+    pub fn urUsmP2PEnablePeerAccessExp(device: Lent<Device<D>>, peer: Lent<Device<D>>) -> Result {
+        Ok(device.inner().set_peer_access(peer.inner(), true)?)
+    }
+
+    pub fn urUsmP2PDisablePeerAccessExp(device: Lent<Device<D>>, peer: Lent<Device<D>>) -> Result {
+        Ok(device.inner().set_peer_access(peer.inner(), false)?)
+    }
+
+    pub fn urUsmP2PPeerAccessGetInfoExp(
+        device: Lent<Device<D>>,
+        peer: Lent<Device<D>>,
+        name: u32,
+        info: Info,
+    ) -> Result {
+        let link = device.inner().peer_link(peer.inner())?;
+        info.value(i32::from(match name {
+            UR_EXP_PEER_INFO_UR_PEER_ACCESS_SUPPORT => link.access,
+            UR_EXP_PEER_INFO_UR_PEER_ATOMICS_SUPPORT => link.atomics,
+            _ => return Err(Failure::unknown("peer query", name)),
+        }))
     }
 
     /// Events are on the host's timebase, so the two are one reading.

@@ -20,6 +20,12 @@ const DEVICE_SCOPES: u32 = UR_MEMORY_SCOPE_CAPABILITY_FLAG_WORK_ITEM
     | UR_MEMORY_SCOPE_CAPABILITY_FLAG_SUB_GROUP
     | UR_MEMORY_SCOPE_CAPABILITY_FLAG_WORK_GROUP
     | UR_MEMORY_SCOPE_CAPABILITY_FLAG_DEVICE;
+const EVERY_UPDATE: u32 = UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_ARGUMENTS
+    | UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_LOCAL_WORK_SIZE
+    | UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_GLOBAL_WORK_SIZE
+    | UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_GLOBAL_WORK_OFFSET
+    | UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_KERNEL_HANDLE
+    | UR_DEVICE_COMMAND_BUFFER_UPDATE_CAPABILITY_FLAG_EVENTS;
 
 fn when(condition: bool, flags: u32) -> u32 {
     if condition { flags } else { 0 }
@@ -43,6 +49,10 @@ impl<D: Driver> Api<D> {
         let (device, identity) = (handle.inner(), identity::<D>());
         let it = device.info();
         let can = it.can;
+        // A query that some releases lack, whose number may mean another there.
+        macro_rules! is {
+            ($($query:ident)|+) => { [$(release().constants.$query),+].contains(&Some(name)) };
+        }
         match name {
             // Identity
             UR_DEVICE_INFO_TYPE => info.value(identity.device_type),
@@ -169,10 +179,32 @@ impl<D: Driver> Api<D> {
                 info.value(usm_access(can.system_memory, true, can.host_atomics))
             }
 
+            // Features
+            UR_DEVICE_INFO_VIRTUAL_MEMORY_SUPPORT => info.flag(can.virtual_memory),
+            UR_DEVICE_INFO_GLOBAL_VARIABLE_SUPPORT => info.flag(can.globals),
+            UR_DEVICE_INFO_ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP
+            | UR_DEVICE_INFO_COMMAND_BUFFER_SUBGRAPH_SUPPORT_EXP => {
+                info.flag(D::HAS_NATIVE_HANDLES)
+            }
+            UR_DEVICE_INFO_COMMAND_BUFFER_UPDATE_CAPABILITIES_EXP => info.value(EVERY_UPDATE),
+            UR_DEVICE_INFO_KERNEL_LAUNCH_CAPABILITIES => info.value(
+                UR_KERNEL_LAUNCH_PROPERTIES_FLAG_WORK_GROUP_MEMORY
+                    | UR_KERNEL_LAUNCH_PROPERTIES_FLAG_OPPORTUNISTIC_QUEUE_SERIALIZE
+                    | when(can.cooperative_launch, UR_KERNEL_LAUNCH_PROPERTIES_FLAG_COOPERATIVE)
+                    | when(can.cluster_launch, UR_KERNEL_LAUNCH_PROPERTIES_FLAG_CLUSTER_DIMENSION),
+            ),
+
             // What every device has
             UR_DEVICE_INFO_ENDIAN_LITTLE
             | UR_DEVICE_INFO_AVAILABLE
             | UR_DEVICE_INFO_COMPILER_AVAILABLE
+            | UR_DEVICE_INFO_LINKER_AVAILABLE
+            | UR_DEVICE_INFO_USM_POOL_SUPPORT
+            | UR_DEVICE_INFO_COMMAND_BUFFER_SUPPORT_EXP
+            | UR_DEVICE_INFO_COMMAND_BUFFER_EVENT_SUPPORT_EXP
+            | UR_DEVICE_INFO_ASYNC_USM_ALLOCATIONS_SUPPORT_EXP
+            | UR_DEVICE_INFO_USM_P2P_SUPPORT_EXP
+            | UR_DEVICE_INFO_USM_CONTEXT_MEMCPY_SUPPORT_EXP
             | UR_DEVICE_INFO_PREFERRED_INTEROP_USER_SYNC
             | UR_DEVICE_INFO_BUILD_ON_SUBDEVICE
             | UR_DEVICE_INFO_USE_NATIVE_ASSERT
@@ -184,21 +216,14 @@ impl<D: Driver> Api<D> {
             UR_DEVICE_INFO_SUPPORTED_PARTITIONS | UR_DEVICE_INFO_PARTITION_TYPE => {
                 info.list::<u32>(&[])
             }
-            UR_DEVICE_INFO_LINKER_AVAILABLE
-            | UR_DEVICE_INFO_IMAGE_SUPPORT
+            UR_DEVICE_INFO_IMAGE_SUPPORT
             | UR_DEVICE_INFO_IMAGE_SRGB
             | UR_DEVICE_INFO_KERNEL_SET_SPECIALIZATION_CONSTANTS
             | UR_DEVICE_INFO_PROGRAM_SET_SPECIALIZATION_CONSTANTS
             | UR_DEVICE_INFO_MEM_CHANNEL_SUPPORT
             | UR_DEVICE_INFO_HOST_PIPE_READ_WRITE_SUPPORT
-            | UR_DEVICE_INFO_VIRTUAL_MEMORY_SUPPORT
             | UR_DEVICE_INFO_ESIMD_SUPPORT
-            | UR_DEVICE_INFO_GLOBAL_VARIABLE_SUPPORT
-            | UR_DEVICE_INFO_USM_POOL_SUPPORT
             | UR_DEVICE_INFO_BFLOAT16_CONVERSIONS_NATIVE
-            | UR_DEVICE_INFO_COMMAND_BUFFER_SUPPORT_EXP
-            | UR_DEVICE_INFO_COMMAND_BUFFER_EVENT_SUPPORT_EXP
-            | UR_DEVICE_INFO_COMMAND_BUFFER_SUBGRAPH_SUPPORT_EXP
             | UR_DEVICE_INFO_BINDLESS_IMAGES_SUPPORT_EXP
                 ..=UR_DEVICE_INFO_BINDLESS_IMAGES_2D_USM_SUPPORT_EXP
             | UR_DEVICE_INFO_MIPMAP_SUPPORT_EXP
@@ -207,19 +232,13 @@ impl<D: Driver> Api<D> {
                 ..=UR_DEVICE_INFO_BINDLESS_SAMPLED_IMAGE_FETCH_3D_SUPPORT_EXP
             | UR_DEVICE_INFO_IMAGE_ARRAY_SUPPORT_EXP
                 ..=UR_DEVICE_INFO_BINDLESS_IMAGES_GATHER_SUPPORT_EXP
-            | UR_DEVICE_INFO_ENQUEUE_NATIVE_COMMAND_SUPPORT_EXP
             | UR_DEVICE_INFO_LOW_POWER_EVENTS_SUPPORT_EXP
-            | UR_DEVICE_INFO_ASYNC_USM_ALLOCATIONS_SUPPORT_EXP
-            | UR_DEVICE_INFO_USM_P2P_SUPPORT_EXP
-            | UR_DEVICE_INFO_USM_CONTEXT_MEMCPY_SUPPORT_EXP
             | UR_DEVICE_INFO_MEMORY_EXPORT_EXPORTABLE_DEVICE_MEM_EXP => info.flag(false),
             UR_DEVICE_INFO_MAX_READ_IMAGE_ARGS..=UR_DEVICE_INFO_MAX_READ_WRITE_IMAGE_ARGS
             | UR_DEVICE_INFO_MAX_SAMPLERS
             | UR_DEVICE_INFO_QUEUE_ON_DEVICE_PROPERTIES
             | UR_DEVICE_INFO_PARTITION_MAX_SUB_DEVICES
             | UR_DEVICE_INFO_PARTITION_AFFINITY_DOMAIN
-            | UR_DEVICE_INFO_KERNEL_LAUNCH_CAPABILITIES
-            | UR_DEVICE_INFO_COMMAND_BUFFER_UPDATE_CAPABILITIES_EXP
             | UR_DEVICE_INFO_IMAGE_PITCH_ALIGN_EXP
             | UR_DEVICE_INFO_MIPMAP_MAX_ANISOTROPY_EXP
             | UR_DEVICE_INFO_2D_BLOCK_ARRAY_CAPABILITIES_EXP => info.value(0_u32),
@@ -227,15 +246,40 @@ impl<D: Driver> Api<D> {
             | UR_DEVICE_INFO_MAX_IMAGE_LINEAR_WIDTH_EXP
                 ..=UR_DEVICE_INFO_MAX_IMAGE_LINEAR_PITCH_EXP => info.value(0_usize),
 
-            // Optional queries
-            UR_DEVICE_INFO_GPU_EU_COUNT..=UR_DEVICE_INFO_GPU_HW_THREADS_PER_EU
-            | UR_DEVICE_INFO_BFLOAT16
-            | UR_DEVICE_INFO_IP_VERSION
-            | UR_DEVICE_INFO_COMPONENT_DEVICES
-            | UR_DEVICE_INFO_COMPOSITE_DEVICE
-            | UR_DEVICE_INFO_CURRENT_CLOCK_THROTTLE_REASONS..=UR_DEVICE_INFO_MAX_POWER_LIMIT
-            | UR_DEVICE_INFO_LUID
-            | UR_DEVICE_INFO_NODE_MASK => Err(Failure::unanswered("device query", name)),
+            // Since 2026.0
+            _ if is!(UR_DEVICE_INFO_IS_INTEGRATED_GPU) => {
+                info.flag(can.integrated && identity.device_type == UR_DEVICE_TYPE_GPU)
+            }
+            _ if is!(UR_DEVICE_INFO_MAX_WORK_GROUPS) => info.value(it.max_groups[0]),
+            _ if is!(UR_DEVICE_INFO_PREFERRED_VECTOR_WIDTH_LONG_LONG
+                | UR_DEVICE_INFO_NATIVE_VECTOR_WIDTH_LONG_LONG) =>
+            {
+                info.value(1_u32)
+            }
+            _ if is!(UR_DEVICE_INFO_DEVICE_WAIT_SUPPORT_EXP
+                | UR_DEVICE_INFO_ENQUEUE_HOST_TASK_SUPPORT_EXP
+                | UR_DEVICE_INFO_REUSABLE_EVENTS_SUPPORT_EXP
+                | UR_DEVICE_INFO_PER_EVENT_PROFILING_SUPPORT_EXP) =>
+            {
+                info.flag(true)
+            }
+            _ if is!(UR_DEVICE_INFO_IPC_MEMORY_SUPPORT_EXP
+                | UR_DEVICE_INFO_IPC_PHYSICAL_MEMORY_SUPPORT_EXP
+                | UR_DEVICE_INFO_IPC_EVENT_SUPPORT_EXP
+                | UR_DEVICE_INFO_CLOCK_SUB_GROUP_SUPPORT_EXP
+                | UR_DEVICE_INFO_CLOCK_WORK_GROUP_SUPPORT_EXP
+                | UR_DEVICE_INFO_CLOCK_DEVICE_SUPPORT_EXP
+                | UR_DEVICE_INFO_GRAPH_RECORD_AND_REPLAY_SUPPORT_EXP
+                | UR_DEVICE_INFO_DYNAMIC_LINK_SUPPORT_EXP
+                | UR_DEVICE_INFO_USM_HOST_ALLOC_REGISTER_SUPPORT_EXP) =>
+            {
+                info.flag(false)
+            }
+
+            // The rest are optional.
+            _ if release().device_queries.contains(&name) => {
+                Err(Failure::unanswered("device query", name))
+            }
             _ => Err(Failure::unknown("device query", name)),
         }
     }

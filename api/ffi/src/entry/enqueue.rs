@@ -3,7 +3,7 @@
 use rt::{HostTime, Request};
 use smallvec::SmallVec;
 
-use super::event::Event;
+use super::event::{Event, Origin};
 use super::prelude::*;
 use super::queue::Queue;
 
@@ -19,29 +19,49 @@ take!(['a, D: Driver,] Target<'a, D> = |queue: ur_queue_handle_t| {
     Target { queued: queue.inner.queued_time(), queue }
 });
 
+/// The events that a command waits for.
+pub(crate) struct WaitList<'a, D: Driver>(SmallVec<[Lent<'a, Event<D>>; 4]>);
+
+take!(['a, D: Driver,] WaitList<'a, D> = |count: u32, list: *const ur_event_handle_t| {
+    const INVALID: ur_result_t = UR_RESULT_ERROR_INVALID_EVENT_WAIT_LIST;
+    require!(list.0.is_null() == (count.0 == 0), INVALID, "{} does not go with a {} of {}", list.1, count.1, count.0);
+    let (name, mut events) = (list.1, SmallVec::new());
+    // SAFETY: there are this many handles, each null or live.
+    unsafe {
+        for &raw in slice(count.0 as usize, list)? {
+            events.push(Lent::new(Named(raw, name)).map_err(|why| why.with_code(INVALID))?);
+        }
+    }
+    WaitList(events)
+});
+
+impl<D: Driver> WaitList<'_, D> {
+    pub fn events(&self) -> SmallVec<[&rt::Event<D>; 4]> {
+        self.0.iter().map(|event| &event.inner).collect()
+    }
+}
+
 /// The wait list of an enqueue call, and where its event goes.
 pub(crate) struct Events<'a, D: Driver> {
-    after: SmallVec<[Lent<'a, Event<D>>; 4]>,
+    after: WaitList<'a, D>,
     out: Option<Out<ur_event_handle_t>>,
     blocking: bool,
 }
 
 take!(['a, D: Driver,] Events<'a, D> = |count: u32, list: *const ur_event_handle_t, out: *mut ur_event_handle_t| {
-    const INVALID: ur_result_t = UR_RESULT_ERROR_INVALID_EVENT_WAIT_LIST;
-    require!(list.0.is_null() == (count.0 == 0), INVALID, "{} does not go with a {} of {}", list.1, count.1, count.0);
-    let name = list.1;
-    // SAFETY: there are this many handles, each null or live, and `out` is null or valid.
-    unsafe {
-        let lend = |&raw| Lent::new(Named(raw, name)).map_err(|why| why.with_code(INVALID));
-        let after = slice(count.0 as usize, list)?.iter().map(lend).collect::<Result<_>>()?;
-        Events { after, ..Events::only(crate::take::Take::take((out, ()))?.0) }
-    }
+    // SAFETY: the promise is passed on.
+    let ((after, ()), (out, ())) = unsafe { (Take::take((count, (list, ())))?, Take::take((out, ()))?) };
+    Events::new(after, out)
 });
 
-impl<D: Driver> Events<'_, D> {
+impl<'a, D: Driver> Events<'a, D> {
+    pub fn new(after: WaitList<'a, D>, out: Option<Out<ur_event_handle_t>>) -> Self {
+        Self { after, out, blocking: false }
+    }
+
     /// With no wait list.
     pub fn only(out: Option<Out<ur_event_handle_t>>) -> Self {
-        Self { after: SmallVec::new(), out, blocking: false }
+        Self::new(WaitList(SmallVec::new()), out)
     }
 
     pub fn blocking(self, blocking: bool) -> Self {
@@ -50,21 +70,42 @@ impl<D: Driver> Events<'_, D> {
 }
 
 impl<D: Driver> Target<'_, D> {
+    #[inline]
     pub fn enqueue(
         &self,
         kind: ur_command_t,
         command: Command<'_, D>,
         events: Events<'_, D>,
     ) -> Result {
-        let after: SmallVec<[_; 4]> = events.after.iter().map(|event| &event.inner).collect();
+        self.submit(kind, events, |queue, request| queue.enqueue(command, request))
+    }
+
+    /// For a command that the runtime's queue has a method of its own for.
+    #[inline]
+    pub fn submit(
+        &self,
+        kind: ur_command_t,
+        events: Events<'_, D>,
+        submit: impl FnOnce(&rt::Queue<D>, Request<'_, D>) -> rt::Result<Option<rt::Event<D>>>,
+    ) -> Result {
+        let after = events.after.events();
         let mut request = Request::after(&after);
         request.event = events.out.is_some();
         request.blocking = events.blocking;
         request.queued = self.queued;
-        let Some((inner, out)) = self.queue.inner.enqueue(command, request)?.zip(events.out) else {
+        let Some((inner, out)) = submit(&self.queue.inner, request)?.zip(events.out) else {
             return Ok(());
         };
-        out.put(Handle::create(Event { inner, queue: self.queue.share(), kind }))
+        out.put(Handle::create(Event { inner, origin: Origin::Queue(self.queue.share()), kind }))
+    }
+
+    /// The reusable event that the caller has put where the result goes, if any. That is told by its
+    /// address alone, as a caller that knows of no such events may have put anything there.
+    fn reusable(&self, events: &Events<'_, D>) -> Option<Shared<Event<D>>> {
+        let all = self.queue.context.reusable.lock();
+        // SAFETY: in the releases that have such events, the parameter is read as well as written.
+        let given = unsafe { events.out.as_ref().filter(|_| !all.is_empty())?.peek() };
+        all.get(&Address::of(given))?.upgrade()
     }
 }
 
@@ -77,7 +118,7 @@ impl<D: Driver> Api<D> {
         target.enqueue(UR_COMMAND_EVENTS_WAIT_WITH_BARRIER, Command::barrier(), events)
     }
 
-    /// The one property, low-power events, is a hint.
+    /// The one property, low-power events, is a hint. This is also how a reusable event is signalled.
     pub fn urEnqueueEventsWaitWithBarrierExt(
         target: Target<D>,
         properties: Option<&ur_exp_enqueue_ext_properties_t>,
@@ -88,7 +129,31 @@ impl<D: Driver> Api<D> {
             properties.map_or(0, |it| it.flags),
             UR_EXP_ENQUEUE_EXT_FLAGS_MASK,
         )?;
-        Self::urEnqueueEventsWaitWithBarrier(target, events)
+        let Some(event) = target.reusable(&events) else {
+            return Self::urEnqueueEventsWaitWithBarrier(target, events);
+        };
+        target.submit(event.kind, events, |queue, mut request| {
+            request.timed = matches!(event.origin, Origin::Reusable { profiling: true, .. });
+            let barrier = queue.enqueue(Command::barrier(), request)?;
+            barrier.map_or(Ok(()), |barrier| event.inner.bind(barrier)).map(|()| None)
+        })
+    }
+
+    pub fn urEnqueueHostTaskExp(
+        target: Target<D>,
+        task: unsafe extern "C" fn(*mut c_void),
+        data: Option<Address>,
+        properties: Option<&ur_exp_host_task_properties_t>,
+        events: Events<D>,
+    ) -> Result {
+        check_flags(
+            "host task flags",
+            properties.map_or(0, |it| it.flags),
+            UR_EXP_HOST_TASK_FLAGS_MASK,
+        )?;
+        // SAFETY: the application gave this function, with its data, to be called so.
+        let task = Command::host_task(move || unsafe { task(data.unwrap_or_default().as_ptr()) });
+        target.enqueue(UR_COMMAND_HOST_TASK_EXP, task, events)
     }
 
     pub fn urEnqueueTimestampRecordingExp(

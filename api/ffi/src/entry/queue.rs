@@ -9,11 +9,11 @@ use super::prelude::*;
 pub(crate) struct Queue<D: Driver> {
     pub inner: rt::Queue<D>,
     pub context: Shared<Context<D>>,
-    flags: ur_queue_flags_t,
+    pub flags: ur_queue_flags_t,
 }
 object!(Queue, ur_queue_handle_t_, UR_RESULT_ERROR_INVALID_QUEUE);
 
-fn options(flags: ur_queue_flags_t) -> Result<QueueOptions> {
+pub(crate) fn options(flags: ur_queue_flags_t) -> Result<QueueOptions> {
     check_flags("queue flags", flags, UR_QUEUE_FLAGS_MASK)?;
     let has = |wanted| flags & wanted == wanted;
     for (refused, why) in [

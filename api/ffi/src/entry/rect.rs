@@ -1,10 +1,11 @@
-//! Copies of rectangles and boxes.
+//! Copies and fills of rectangles and boxes.
 
 use rt::{Layout, Span};
 
 use super::buffer::Buffer;
 use super::enqueue::{Events, Target};
 use super::prelude::*;
+use super::usm::Pattern;
 
 /// A box, and where it lies in the two memories that a call names, in their order.
 pub(crate) struct Rect {
@@ -45,6 +46,36 @@ fn layout(origin: ur_rect_offset_t, shape: [usize; 3], row: usize, slice: usize)
 }
 
 impl Rect {
+    /// # Safety
+    /// As for [`Span::raw`].
+    pub unsafe fn read<'a, D: Driver>(
+        &self,
+        from: &'a Buffer<D>,
+        to: Address,
+    ) -> Result<Command<'a, D>> {
+        // SAFETY: as the caller promises.
+        Ok(Command::copy_box(unsafe { self.on_host(to) }?, (from.span()?, self.first), self.shape))
+    }
+
+    /// # Safety
+    /// As for [`Span::raw`].
+    pub unsafe fn write<'a, D: Driver>(
+        &self,
+        to: &'a Buffer<D>,
+        from: Address,
+    ) -> Result<Command<'a, D>> {
+        // SAFETY: as the caller promises.
+        Ok(Command::copy_box((to.span()?, self.first), unsafe { self.on_host(from) }?, self.shape))
+    }
+
+    pub fn copy<'a, D: Driver>(
+        &self,
+        from: &'a Buffer<D>,
+        to: &'a Buffer<D>,
+    ) -> Result<Command<'a, D>> {
+        Ok(Command::copy_box((to.span()?, self.second), (from.span()?, self.first), self.shape))
+    }
+
     /// The box in the application's memory, which is always the second.
     ///
     /// # Safety
@@ -72,11 +103,7 @@ impl<D: Driver> Api<D> {
         events: Events<D>,
     ) -> Result {
         // SAFETY: UR has the application keep its memory valid until the command is done.
-        let copy = Command::copy_box(
-            unsafe { rect.on_host(to) }?,
-            (buffer.span()?, rect.first),
-            rect.shape,
-        );
+        let copy = unsafe { rect.read(&buffer, to) }?;
         target.enqueue(UR_COMMAND_MEM_BUFFER_READ_RECT, copy, events.blocking(blocking))
     }
 
@@ -89,11 +116,7 @@ impl<D: Driver> Api<D> {
         events: Events<D>,
     ) -> Result {
         // SAFETY: UR has the application keep its memory valid until the command is done.
-        let copy = Command::copy_box(
-            (buffer.span()?, rect.first),
-            unsafe { rect.on_host(from) }?,
-            rect.shape,
-        );
+        let copy = unsafe { rect.write(&buffer, from) }?;
         target.enqueue(UR_COMMAND_MEM_BUFFER_WRITE_RECT, copy, events.blocking(blocking))
     }
 
@@ -104,9 +127,34 @@ impl<D: Driver> Api<D> {
         rect: Rect,
         events: Events<D>,
     ) -> Result {
-        let copy =
-            Command::copy_box((to.span()?, rect.second), (from.span()?, rect.first), rect.shape);
-        target.enqueue(UR_COMMAND_MEM_BUFFER_COPY_RECT, copy, events)
+        target.enqueue(UR_COMMAND_MEM_BUFFER_COPY_RECT, rect.copy(&from, &to)?, events)
+    }
+
+    pub fn urEnqueueUSMFill2D(
+        target: Target<D>,
+        Pitched(first, row_pitch): Pitched,
+        pattern: Pattern,
+        width: usize,
+        height: usize,
+        events: Events<D>,
+    ) -> Result {
+        let (to, length) = (target.locate(first), pattern.0.len());
+        require!(
+            length.is_power_of_two(),
+            UR_RESULT_ERROR_INVALID_SIZE,
+            "the pattern's size, {length}, must be a power of two"
+        );
+        let (_, size) =
+            Layout { origin: [0; 3], row_pitch, slice_pitch: 0 }.extent([width, height, 1])?;
+        // SAFETY: UR has the application keep the memory valid until the command is done.
+        let fill = Command::fill_rows(
+            unsafe { to.span(size) }?,
+            row_pitch,
+            width,
+            height,
+            pattern.within(size)?,
+        );
+        target.enqueue(UR_COMMAND_USM_FILL_2D, fill, events)
     }
 
     pub fn urEnqueueUSMMemcpy2D(

@@ -9,7 +9,7 @@ use urtick_driver::{Driver, MarkerKind, Result, StreamKind};
 
 use super::{MAX_MARKER_LATENCY, MIN_PERIOD, nanos};
 use crate::Device;
-use crate::pool::Marker;
+use crate::spares::Marker;
 
 /// The narrowest of this many brackets is kept. On an H200 the first after a pause is 50 µs wide,
 /// and the rest 7 µs.
@@ -48,9 +48,9 @@ impl<D: Driver> ProfilingStream<D> {
     /// The stream, made on first need. A failure is the caller's error and poisons nothing: the
     /// next caller tries again.
     pub fn get(&self) -> Result<&D::Stream> {
-        let Device { pool, driver, .. } = &*self.device;
+        let Device { spares, driver, .. } = &*self.device;
         let create =
-            || self.stream.get_or_try_init(|| pool.take_stream(driver, StreamKind::Profiling));
+            || self.stream.get_or_try_init(|| spares.take_stream(driver, StreamKind::Profiling));
         let mut first = None;
         self.once.call_once_force(|_| first = Some(create()));
         first.unwrap_or_else(create)
@@ -106,7 +106,7 @@ impl<D: Driver> ProfilingStream<D> {
         }
         drop(state);
         let reached = brackets.into_iter().map(|it| (MarkerKind::Time, it.marker));
-        device.pool.return_markers(&mut reached.collect());
+        device.spares.return_markers(&mut reached.collect());
         Ok(())
     }
 
@@ -116,8 +116,8 @@ impl<D: Driver> ProfilingStream<D> {
         stream: &D::Stream,
         patience: i64,
     ) -> Result<std::result::Result<Bracket<D>, Marker<D>>> {
-        let Device { pool, driver, .. } = &*self.device;
-        let marker = pool.take_marker(driver, MarkerKind::Time)?;
+        let Device { spares, driver, .. } = &*self.device;
+        let marker = spares.take_marker(driver, MarkerKind::Time)?;
         let earliest = nanos(driver.now());
         driver.record(stream, &marker)?;
         let deadline = nanos(driver.now()) + patience;
@@ -138,7 +138,7 @@ impl<D: Driver> ProfilingStream<D> {
 impl<D: Driver> Drop for ProfilingStream<D> {
     fn drop(&mut self) {
         if let Some(stream) = self.stream.take() {
-            self.device.pool.return_stream(StreamKind::Profiling, stream);
+            self.device.spares.return_stream(StreamKind::Profiling, stream);
         }
     }
 }

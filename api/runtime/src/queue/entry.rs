@@ -9,7 +9,7 @@ use urtick_driver::{Driver, HostTime, MarkerKind, Result};
 use super::Timeline;
 use crate::Device;
 use crate::clock::{Bounds, DeviceTime, Estimate, Floor, MAX_MARKER_LATENCY, nanos, place};
-use crate::pool::{Marker, Reached};
+use crate::spares::{Marker, Reached};
 
 /// A command's times, in the order in which they become known.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,15 +5,15 @@
 //! lain unread while the base events and samples near it are still kept. With nothing outstanding
 //! it sleeps without a timeout.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Once, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex, RwLock};
+use parking_lot::{Condvar, Mutex};
 use urtick_driver::{Driver, HostTime, Result};
 
 use super::Timeline;
 use crate::clock::{MAX_PERIOD, MIN_PERIOD};
+use crate::threads;
 
 /// How long, and how many, finished commands may lie unread. Reading while another thread submits
 /// slows that thread, so a program that reads each batch after waiting for it is left alone.
@@ -48,7 +48,7 @@ impl<D: Driver> Keeper<D> {
         if state.start_thread {
             // Without the thread, readers take the samples. The next timeline tries again.
             let keeper = Arc::clone(self);
-            state.start_thread = spawn_quietly(move || keeper.run()).is_err();
+            state.start_thread = threads::spawn("urtick-keeper", move || keeper.run()).is_err();
         }
         if state.timelines.len() == 1 {
             self.wake.notify_one();
@@ -86,16 +86,12 @@ impl<D: Driver> Keeper<D> {
     }
 
     fn run(&self) {
-        loop {
-            let pause = {
-                let _driver_stays = TENDING.read();
-                if EXITING.load(SeqCst) {
-                    return;
-                }
-                let first = self.state.lock().timelines.iter().find_map(|(it, _)| it.upgrade());
-                first.inspect(|timeline| timeline.device.driver.adopt_thread());
-                self.tend()
-            };
+        let look = || {
+            let first = self.state.lock().timelines.iter().find_map(|(it, _)| it.upgrade());
+            first.inspect(|timeline| timeline.device.driver.adopt_thread());
+            self.tend()
+        };
+        while let Some(pause) = threads::unless_exiting(look) {
             let mut state = self.state.lock();
             match pause {
                 _ if state.stopped => return,
@@ -128,22 +124,4 @@ fn tend_timeline<D: Driver>(timeline: &Arc<Timeline<D>>) -> Result<()> {
         Some(number) if timeline.poll_start(number)? => timeline.read_start(number, false),
         _ => Ok(()),
     }
-}
-
-/// Drivers tear themselves down at exit, and a call into one that is doing so can crash.
-static EXITING: AtomicBool = AtomicBool::new(false);
-static TENDING: RwLock<()> = RwLock::new(());
-
-/// Registered after the driver was loaded, so it runs before the driver's own exit handlers.
-extern "C" fn stop_all_keepers() {
-    EXITING.store(true, SeqCst);
-    drop(TENDING.try_write_for(Duration::from_secs(1)));
-}
-
-/// Starts a thread that takes none of the application's signals.
-fn spawn_quietly(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    static AT_EXIT: Once = Once::new();
-    // SAFETY: the handler is a plain function that does not unwind.
-    AT_EXIT.call_once(|| _ = unsafe { libc::atexit(stop_all_keepers) });
-    urtick_driver::spawn_without_signals("urtick-keeper", work)
 }

@@ -2,23 +2,29 @@
 
 mod entry;
 mod keeper;
+mod lane;
+mod native;
 mod submit;
 mod timeline;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use once_cell::sync::OnceCell;
 use parking_lot::{Mutex, MutexGuard};
+use smallvec::SmallVec;
 use urtick_driver::{Driver, HostTime, Priority, Result, StreamKind, error};
 
 use crate::clock::ProfilingStream;
-
+use crate::memory::Migration;
+use crate::work::{Job, Site};
 use crate::{Command, Context, Device, Event};
 
 pub(crate) use entry::{Record, Stamp};
 pub(crate) use keeper::Keeper;
-use submit::Order;
+pub(crate) use lane::Lane;
+pub(crate) use native::in_native_command;
+pub(crate) use submit::Dependency;
+use submit::{Order, Plan};
 pub(crate) use timeline::Timeline;
 
 /// The streams of an out-of-order queue. A process has 8 hardware channels on CUDA and 4 on HIP,
@@ -58,6 +64,8 @@ pub struct Request<'a, D: Driver> {
     pub after: &'a [&'a Event<D>],
     /// Whether an event is wanted. Without one, no marker is recorded.
     pub event: bool,
+    /// Whether that event has times even if the queue does not profile.
+    pub timed: bool,
     /// Whether to return only when the command is done.
     pub blocking: bool,
     /// The queued time, from [`Queue::queued_time`], for a caller with work to do before it
@@ -68,7 +76,7 @@ pub struct Request<'a, D: Driver> {
 impl<'a, D: Driver> Request<'a, D> {
     /// A request that does not block and wants no event.
     pub fn after(after: &'a [&'a Event<D>]) -> Self {
-        Self { after, event: false, blocking: false, queued: None }
+        Self { after, event: false, timed: false, blocking: false, queued: None }
     }
 }
 
@@ -80,15 +88,9 @@ pub struct Queue<D: Driver> {
     device: Arc<Device<D>>,
     options: QueueOptions,
     profiling: Arc<ProfilingStream<D>>,
-    lanes: Box<[Lane<D>]>,
+    lanes: Box<[Arc<Lane<D>>]>,
     /// Held for the whole of a submission, so that a command's markers enclose nothing else.
     order: Mutex<Order<D>>,
-}
-
-/// A stream, made on first use, and the commands on it.
-struct Lane<D: Driver> {
-    stream: OnceCell<D::Stream>,
-    timeline: Arc<Timeline<D>>,
 }
 
 impl<D: Driver> Queue<D> {
@@ -98,22 +100,31 @@ impl<D: Driver> Queue<D> {
         device: &Arc<Device<D>>,
         options: QueueOptions,
     ) -> Result<Self> {
-        context.begin_using(device)?;
-        let spread = options.out_of_order && options.null_stream != NullStream::Used;
-        let lanes = 0..if spread { OUT_OF_ORDER_LANES } else { 1 };
-        let profiling = Arc::new(ProfilingStream::new(Arc::clone(device)));
-        let lane = |_| Lane {
-            stream: OnceCell::new(),
-            timeline: Arc::new(Timeline::new(Arc::clone(device), Arc::clone(&profiling))),
+        context.index_of(device)?;
+        device.open()?;
+        let kind = match options.null_stream {
+            NullStream::Independent => StreamKind::Work(options.priority),
+            NullStream::Synchronized => StreamKind::Blocking(options.priority),
+            NullStream::Used => StreamKind::Null,
         };
-        Ok(Self {
-            context: Arc::clone(context),
-            device: Arc::clone(device),
-            options,
-            lanes: lanes.clone().map(lane).collect(),
-            order: Mutex::new(Order::new(lanes.len())),
-            profiling,
-        })
+        let spread = options.out_of_order && options.null_stream != NullStream::Used;
+        let count = if spread { OUT_OF_ORDER_LANES } else { 1 };
+        Ok(Self::of(context, device, options, |timeline| {
+            (0..count).map(|_| Lane::new(timeline(), kind)).collect()
+        }))
+    }
+
+    fn of(
+        context: &Arc<Context<D>>,
+        device: &Arc<Device<D>>,
+        options: QueueOptions,
+        lanes: impl FnOnce(&dyn Fn() -> Timeline<D>) -> Box<[Arc<Lane<D>>]>,
+    ) -> Self {
+        let profiling = Arc::new(ProfilingStream::new(Arc::clone(device)));
+        let lanes = lanes(&|| Timeline::new(Arc::clone(device), Arc::clone(&profiling)));
+        let (context, device, order) =
+            (Arc::clone(context), Arc::clone(device), Order::new(lanes.len()));
+        Self { context, device, options, profiling, lanes, order: Mutex::new(order) }
     }
 
     /// The context that it was made in.
@@ -163,14 +174,40 @@ impl<D: Driver> Queue<D> {
         request: Request<'_, D>,
     ) -> Result<Option<Event<D>>> {
         let queued = request.queued.or_else(|| self.queued_time().filter(|_| request.event));
-        let migration = self.context.pin_buffers(|| command.uses_buffers());
-        let command = command.prepare(self)?;
-        let timed = request.event && (self.options.profiling || command.is_tag);
+        let mut site = Site::new(&self.context, &self.device);
+        let mut command = command.prepare(&mut site)?;
+        let migration = Migration::plan(&site)?;
+        let timed = request.event && (self.options.profiling || request.timed || command.is_tag);
 
-        let mut order = self.order.lock();
-        let index = self.choose_lane(&mut order, request.after);
-        let issued = self.issue(&mut order, index, &command, &request, timed, queued);
-        drop((order, migration));
+        let mut after: SmallVec<[_; 4]> =
+            request.after.iter().filter_map(|it| it.dependency()).collect();
+        let mut plan = Plan {
+            joins: command.ordering.joins && (request.after.is_empty() || command.is_tag),
+            copies: &[],
+            needs_record: request.event,
+            timed,
+            queued,
+        };
+        if let Some(Job::Graph(graph)) = &command.job {
+            after.extend(graph.dependencies());
+            plan.needs_record = true;
+        }
+        if let Some(migration) = &migration {
+            after.extend(migration.after.iter().cloned().map(Dependency::Command));
+            (plan.copies, plan.needs_record) = (&migration.copies, true);
+        }
+
+        let mut order = self.lock()?;
+        let index = self.choose_lane(&mut order, &after);
+        let issued = self.issue(&mut order, index, &mut command, &after, &plan);
+        drop(order);
+        let record = issued.as_ref().ok().and_then(Option::as_ref);
+        if let Some((migration, record)) = migration.zip(record) {
+            migration.commit(Some(record));
+        }
+        if let (Some(Job::Graph(graph)), Some(record)) = (command.job.take(), record) {
+            graph.launched(record)?;
+        }
 
         // After a failure too: part of the command may be using the caller's memory.
         let waited = match &issued {
@@ -188,7 +225,14 @@ impl<D: Driver> Queue<D> {
 
     /// Waits for all commands that were submitted before the call.
     pub fn finish(&self) -> Result<()> {
-        (0..self.lanes.len()).try_for_each(|index| self.finish_lane(index))
+        (0..self.lanes.len()).try_for_each(|index| self.finish_lane(index))?;
+        self.context.other_pools().iter().for_each(|pool| pool.tidy());
+        Ok(())
+    }
+
+    /// Whether a command is one of this queue's.
+    pub(crate) fn has(&self, record: &Record<D>) -> bool {
+        self.lanes.iter().any(|lane| Arc::ptr_eq(&lane.timeline, &record.timeline))
     }
 
     /// Whether all commands are done. This does not block.
@@ -196,27 +240,27 @@ impl<D: Driver> Queue<D> {
         let done = |stream: &D::Stream| self.device.driver.stream_done(stream);
         // A submission that holds the lock for longer is waiting for the device.
         let patience = Duration::from_millis(10);
-        let is_idle = |index| self.observe(index, |order| order.try_lock_for(patience), done);
+        let is_idle = |index| self.observe(index, || Ok(self.order.try_lock_for(patience)), done);
         (0..self.lanes.len()).try_fold(true, |idle, index| Ok(idle && is_idle(index)?))
     }
 
     fn finish_lane(&self, index: usize) -> Result<()> {
         let wait =
             |stream: &D::Stream| self.device.driver.synchronize_stream(stream).map(|()| true);
-        self.observe(index, |order| Some(order.lock()), wait).map(drop)
+        self.observe(index, || self.lock().map(Some), wait).map(drop)
     }
 
     /// Asks whether a lane's stream is done, and if so notes what has finished with it.
-    fn observe(
-        &self,
+    fn observe<'a>(
+        &'a self,
         index: usize,
-        lock: impl Fn(&Mutex<Order<D>>) -> Option<MutexGuard<'_, Order<D>>>,
+        lock: impl Fn() -> Result<Option<MutexGuard<'a, Order<D>>>>,
         done: impl Fn(&D::Stream) -> Result<bool>,
     ) -> Result<bool> {
-        let Lane { stream, timeline } = &self.lanes[index];
-        let Some(stream) = stream.get() else { return Ok(true) };
+        let timeline = &self.lanes[index].timeline;
+        let Some(stream) = self.lanes[index].existing() else { return Ok(true) };
         let (count, waits) = {
-            let Some(order) = lock(&self.order) else { return Ok(false) };
+            let Some(order) = lock()? else { return Ok(false) };
             (timeline.count(), order.waits(index))
         };
         if !done(stream)? {
@@ -225,32 +269,14 @@ impl<D: Driver> Queue<D> {
         waits.iter().try_for_each(|record| record.timeline.finish(record.number))?;
         timeline.finish(count).map(|()| true)
     }
-
-    fn stream(&self, index: usize) -> Result<&D::Stream> {
-        let Device { pool, driver, .. } = &*self.device;
-        self.lanes[index].stream.get_or_try_init(|| pool.take_stream(driver, self.stream_kind()))
-    }
-
-    fn stream_kind(&self) -> StreamKind {
-        match self.options.null_stream {
-            NullStream::Independent => StreamKind::Work(self.options.priority),
-            NullStream::Synchronized => StreamKind::Blocking(self.options.priority),
-            NullStream::Used => StreamKind::Null,
-        }
-    }
 }
 
 impl<D: Driver> Drop for Queue<D> {
     /// Empties the timelines, whose entries refer back to them.
     fn drop(&mut self) {
-        let kind = self.stream_kind();
-        for index in 0..self.lanes.len() {
-            let lane = &self.lanes[index];
+        for (index, lane) in self.lanes.iter().enumerate() {
             let settle = |()| lane.timeline.settle(lane.timeline.finished());
             lane.timeline.close(self.finish_lane(index).and_then(settle).err());
-            if let Some(stream) = self.lanes[index].stream.take() {
-                self.device.pool.return_stream(kind, stream);
-            }
         }
     }
 }

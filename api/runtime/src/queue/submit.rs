@@ -2,12 +2,31 @@
 
 use std::sync::Arc;
 
-use urtick_driver::{Driver, HostTime, MarkerKind, Result};
+use urtick_driver::{Driver, HostTime, MarkerKind, Result, Rows, Work};
 
 use super::entry::Markers;
-use super::{NullStream, Queue, Record, Request};
-use crate::command::{Ordering, Ready};
-use crate::{Event, QueuedTime};
+use super::{NullStream, Queue, Record};
+use crate::QueuedTime;
+use crate::spares::Marker;
+use crate::work::{self, Job, Ready};
+
+/// Something that a command waits for.
+pub(crate) enum Dependency<D: Driver> {
+    Command(Arc<Record<D>>),
+    /// One that the application records itself.
+    Marker(Marker<D>),
+}
+
+/// How a command is to be submitted.
+pub(super) struct Plan<'a> {
+    /// Whether it waits for all earlier commands.
+    pub joins: bool,
+    /// The transfers of buffers that it begins with.
+    pub copies: &'a [Rows],
+    pub needs_record: bool,
+    pub timed: bool,
+    pub queued: Option<HostTime>,
+}
 
 /// What the next command of a queue has to know of those before it.
 pub(super) struct Order<D: Driver> {
@@ -24,6 +43,8 @@ struct Tail<D: Driver> {
     in_flight_until: Option<HostTime>,
     /// Whether there has been work since the last barrier that waited for everything.
     unjoined: bool,
+    /// Whether the application has the stream, and so may put work on it at any time.
+    exposed: bool,
     /// A barrier on another lane, which the next command has to wait for.
     barrier: Option<Arc<Record<D>>>,
     /// What the lane has waited for since its last marker: the latest of each timeline.
@@ -36,6 +57,7 @@ impl<D: Driver> Order<D> {
             last: None,
             in_flight_until: None,
             unjoined: false,
+            exposed: false,
             barrier: None,
             waits: Vec::new(),
         };
@@ -50,11 +72,15 @@ impl<D: Driver> Order<D> {
 
 impl<D: Driver> Queue<D> {
     /// A command goes behind one that it waits for, where that saves the wait. Others take turns.
-    pub(super) fn choose_lane(&self, order: &mut Order<D>, after: &[&Event<D>]) -> usize {
+    pub(super) fn choose_lane(&self, order: &mut Order<D>, after: &[Dependency<D>]) -> usize {
         if self.lanes.len() == 1 {
             return 0;
         }
-        let is_awaited = |last: &Arc<Record<D>>| after.iter().any(|event| event.is(last));
+        let is_awaited = |last: &Arc<Record<D>>| {
+            after
+                .iter()
+                .any(|it| matches!(it, Dependency::Command(record) if Arc::ptr_eq(record, last)))
+        };
         let behind = order.tails.iter().position(|tail| tail.last.as_ref().is_some_and(is_awaited));
         behind.unwrap_or_else(|| {
             order.turn = (order.turn + 1) % self.lanes.len();
@@ -66,12 +92,11 @@ impl<D: Driver> Queue<D> {
         &self,
         order: &mut Order<D>,
         index: usize,
-        command: &Ready<'_, D>,
-        request: &Request<'_, D>,
-        timed: bool,
-        queued: Option<HostTime>,
+        command: &mut Ready<'_, D>,
+        after: &[Dependency<D>],
+        &Plan { joins, copies, needs_record, timed, queued }: &Plan<'_>,
     ) -> Result<Option<Arc<Record<D>>>> {
-        let (device, stream) = (&*self.device, self.stream(index)?);
+        let (device, stream) = (&*self.device, self.lanes[index].stream()?);
         let mut queued_marker = None;
         if timed {
             let profiling = self.profiling.get()?;
@@ -80,17 +105,16 @@ impl<D: Driver> Queue<D> {
             }
         }
 
-        let Ordering { joins, fences } = command.ordering;
-        let joins = joins && (request.after.is_empty() || command.is_tag);
-        self.order_after(order, index, request.after, joins)?;
+        let fences = command.ordering.fences;
+        self.order_after(order, index, after, joins)?;
 
         let tail = &mut order.tails[index];
         let (previous, in_flight_until) = (tail.last.take(), tail.in_flight_until.take());
         tail.unjoined = true;
 
         let end_kind = if timed { MarkerKind::TimedOrder } else { MarkerKind::Order };
-        let needs_end = request.event || (fences && self.lanes.len() > 1);
-        let needs_start = timed && command.does_work();
+        let needs_end = needs_record || (fences && self.lanes.len() > 1);
+        let needs_start = timed && (command.job.is_some() || !copies.is_empty());
 
         // A command that comes hard on another's heels, with nothing between them, starts at that
         // one's end marker: a marker of its own would be reached hardly later.
@@ -101,16 +125,24 @@ impl<D: Driver> Queue<D> {
         // Both are taken first, so that making one is not billed to the command.
         let own_start = (needs_start && shared.is_none()).then_some(MarkerKind::Time);
         let kinds = [own_start, needs_end.then_some(end_kind)];
-        let [mut own, end] = device.pool.take_markers(&device.driver, kinds)?;
+        let [mut own, end] = device.spares.take_markers(&device.driver, kinds)?;
         let submit = timed.then(|| device.now());
         if shared.take_if(|_| !follows(submit)).is_some() {
-            own = Some(device.pool.take_marker(&device.driver, MarkerKind::Time)?);
+            own = Some(device.spares.take_marker(&device.driver, MarkerKind::Time)?);
         }
         own.iter().try_for_each(|own| device.driver.record(stream, own))?;
+        for &copy in copies {
+            // SAFETY: these are copies of buffers, which are kept for the work that uses them.
+            unsafe { work::enqueue(&device.driver, stream, Work::Copy(copy)) }?;
+        }
+        let inside =
+            matches!(command.job, Some(Job::Native(_))).then(|| self.enter_native_command(index));
         command.issue(&device.driver, stream)?;
+        drop(inside);
         let Some(end) = end else { return Ok(None) };
-        // The application's work on the null stream can come between two of ours.
-        let is_shareable = needs_start && self.options.null_stream == NullStream::Independent;
+        // The application's own work, on this stream or the null stream, can come between two of ours.
+        let is_shareable =
+            needs_start && !tail.exposed && self.options.null_stream == NullStream::Independent;
         let recording = is_shareable.then(|| device.now());
         device.driver.record(stream, &end)?;
         // It may have left at the call's end, unless the thread was held up after that.
@@ -128,8 +160,17 @@ impl<D: Driver> Queue<D> {
                 other.barrier = Some(Arc::clone(&record));
                 other.unjoined &= !joins;
             }
+            if order.tails[0].exposed {
+                self.order_after(order, 0, &[], false)?;
+            }
         }
         Ok(Some(record))
+    }
+
+    /// Notes that the application has the first lane's stream.
+    pub(super) fn expose(&self, order: &mut Order<D>) -> Result<()> {
+        (order.tails[0].exposed, order.tails[0].in_flight_until) = (true, None);
+        self.order_after(order, 0, &[], false)
     }
 
     /// Makes a lane wait for the last barrier, for `after`, and with `joins` for all other lanes.
@@ -137,18 +178,25 @@ impl<D: Driver> Queue<D> {
         &self,
         order: &mut Order<D>,
         index: usize,
-        after: &[&Event<D>],
+        after: &[Dependency<D>],
         joins: bool,
     ) -> Result<()> {
         if let Some(barrier) = order.tails[index].barrier.clone() {
             self.wait_for(&mut order.tails[index], index, &barrier)?;
             order.tails[index].barrier = None;
         }
-        for event in after {
-            self.wait_for(&mut order.tails[index], index, event.record())?;
+        for dependency in after {
+            let tail = &mut order.tails[index];
+            match dependency {
+                Dependency::Command(record) => self.wait_for(tail, index, record)?,
+                Dependency::Marker(marker) => {
+                    tail.in_flight_until = None;
+                    self.device.driver.enqueue_wait(self.lanes[index].stream()?, marker)?;
+                }
+            }
         }
         for other in (0..self.lanes.len()).filter(|&other| joins && other != index) {
-            if order.tails[other].unjoined {
+            if order.tails[other].unjoined || order.tails[other].exposed {
                 let last = self.mark_tail(&mut order.tails[other], other)?;
                 self.wait_for(&mut order.tails[index], index, &last)?;
             }
@@ -164,7 +212,7 @@ impl<D: Driver> Queue<D> {
         let Some(marker) = record.timeline.end_marker(record.number)? else { return Ok(()) };
         let same_timeline = |other: &Arc<Record<D>>| Arc::ptr_eq(&other.timeline, &record.timeline);
         if !tail.waits.iter().any(|other| same_timeline(other) && other.number >= record.number) {
-            self.device.driver.enqueue_wait(self.stream(index)?, &marker)?;
+            self.device.driver.enqueue_wait(self.lanes[index].stream()?, &marker)?;
             tail.waits.retain(|other| !same_timeline(other) && !other.is_finished());
             tail.waits.push(Arc::clone(record));
         }
@@ -173,11 +221,11 @@ impl<D: Driver> Queue<D> {
 
     /// The last command of a lane, which gets a marker now if it has none.
     fn mark_tail(&self, tail: &mut Tail<D>, index: usize) -> Result<Arc<Record<D>>> {
-        if let Some(last) = &tail.last {
+        if let Some(last) = tail.last.as_ref().filter(|_| !tail.exposed) {
             return Ok(Arc::clone(last));
         }
         let end_kind = MarkerKind::Order;
-        let end = self.device.record(self.stream(index)?, end_kind)?;
+        let end = self.device.record(self.lanes[index].stream()?, end_kind)?;
         Ok(self.append(
             tail,
             index,

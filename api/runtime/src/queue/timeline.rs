@@ -22,7 +22,7 @@ use urtick_driver::{Driver, Error, HostTime, Result};
 use super::entry::{Entry, Legacy, Markers, Record, Stamp};
 use crate::Device;
 use crate::clock::{ProfilingStream, nanos};
-use crate::pool::{Marker, Reached};
+use crate::spares::{Marker, Reached};
 
 /// Submission gets markers back by asking whether the oldest `RECLAIM_BATCH` commands are done,
 /// once `RECLAIM_LAG` more have followed them. A question costs up to 3 µs on a busy H200.
@@ -170,10 +170,20 @@ impl<D: Driver> Timeline<D> {
         Ok(done)
     }
 
-    /// Whether the device is known to have begun a command. This does not block.
+    /// Whether the device is known to have begun a command. This does not block. Without a start
+    /// marker, that is known only once the command is finished.
     pub fn poll_start(&self, number: u64) -> Result<bool> {
-        let marker = self.marker(number, Markers::first)?;
-        marker.map_or(Ok(true), |marker| self.device.driver.marker_done(&marker))
+        let mut state = self.state.lock();
+        let markers = self.entry(&mut state, number).and_then(|entry| entry.markers.as_ref());
+        let start = markers.and_then(|markers| markers.start.clone());
+        drop(state);
+        start
+            .map_or(Ok(number <= self.finished()), |marker| self.device.driver.marker_done(&marker))
+    }
+
+    /// The marker at a command's end, if the command still has it.
+    pub fn kept_marker(&self, number: u64) -> Option<Marker<D>> {
+        Some(Arc::clone(&self.entry(&mut self.state.lock(), number)?.markers.as_ref()?.end))
     }
 
     /// Waits until a command is finished.
@@ -326,7 +336,7 @@ impl<D: Driver> Timeline<D> {
             }
             self.settle_front(state, false)?;
         }
-        self.device.pool.return_markers(&mut state.reached);
+        self.device.spares.return_markers(&mut state.reached);
         Ok(step)
     }
 
@@ -345,7 +355,7 @@ impl<D: Driver> Timeline<D> {
         }
         let wanted = front.is_wanted();
         self.settle_front(&mut state, wanted)?;
-        self.device.pool.return_markers(&mut state.reached);
+        self.device.spares.return_markers(&mut state.reached);
         Ok(Step::Again)
     }
 

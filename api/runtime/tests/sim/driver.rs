@@ -189,12 +189,6 @@ impl Sim {
 // SAFETY: it touches no memory, and its order is the one in which it schedules.
 unsafe impl Driver for Sim {
     const BACKEND: Backend = Backend::Cuda;
-    const OFFSET_TWIN: bool = false;
-
-    type Stream = Stream;
-    type Marker = Marker;
-    type Module = ();
-    type Function = ();
 
     fn discover() -> Result<Discovery<Self>> {
         Err(error!(Unavailable, "a test makes its own devices"))
@@ -216,6 +210,11 @@ unsafe impl Driver for Sim {
         let last = self.world.state().channels.values().copied().max();
         self.wait(last.unwrap_or(0))
     }
+}
+
+impl Streams for Sim {
+    type Stream = Stream;
+    type Marker = Marker;
 
     fn create_stream(&self, kind: StreamKind) -> Result<Stream> {
         let profiling = kind == StreamKind::Profiling;
@@ -296,6 +295,13 @@ unsafe impl Driver for Sim {
         let [from, to] = [from, to].map(|marker| marker.recording.lock().unwrap().unwrap());
         Ok(self.is_seen("elapsed", from.0.max(to.0))?.then(|| Millis::from_nanos(to.1 - from.1)))
     }
+}
+
+impl Kernels for Sim {
+    const OFFSET_TWIN: bool = false;
+
+    type Module = ();
+    type Function = ();
 
     fn check_image(_: &[u8]) -> Result<()> {
         Ok(())
@@ -323,6 +329,21 @@ unsafe impl Driver for Sim {
     fn builtin_image(&self) -> Result<Vec<u8>> {
         no_memory()
     }
+}
+
+impl VirtualMemory for Sim {
+    type Physical = ();
+}
+
+impl Graphs for Sim {
+    type Graph = ();
+    type Node = ();
+    type Executable = ();
+}
+
+impl Interop for Sim {}
+
+impl Memory for Sim {
     fn free_memory(&self) -> Result<u64> {
         no_memory()
     }
@@ -341,7 +362,7 @@ unsafe impl Driver for Sim {
     unsafe fn fill(&self, _: &Stream, _: &Fill) -> Result<()> {
         no_memory()
     }
-    fn prefetch(&self, _: &Stream, _: Address, _: usize) -> Result<()> {
+    fn prefetch(&self, _: &Stream, _: Address, _: usize, _: bool) -> Result<()> {
         no_memory()
     }
     fn advise(&self, _: Address, _: usize, _: Advice, _: bool) -> Result<()> {

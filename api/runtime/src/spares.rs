@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use urtick_driver::{Driver, MarkerKind, Result, StreamKind};
+use urtick_driver::{Driver, MarkerKind, Result, StreamKind, Streams};
 
 /// A marker, shared so that it can be waited on without a lock, and can serve as a base event.
-pub(crate) type Marker<D> = Arc<<D as Driver>::Marker>;
+pub(crate) type Marker<D> = Arc<<D as Streams>::Marker>;
 
 /// Markers on their way back to the pool.
 pub(crate) type Reached<D> = Vec<(MarkerKind, Marker<D>)>;
@@ -15,14 +15,25 @@ pub(crate) type Reached<D> = Vec<(MarkerKind, Marker<D>)>;
 /// blocks, so this covers a few streams that are as far behind as they can be.
 const MAX_SPARE_MARKERS: usize = 4096;
 
-pub(crate) struct Pool<D: Driver> {
+pub(crate) struct Spares<D: Driver> {
     markers: Mutex<[Vec<Marker<D>>; 3]>,
     /// Streams are destroyed last, and only with the device: a HIP marker keeps a raw pointer to
     /// the stream that it was last recorded on.
     streams: Mutex<Vec<(StreamKind, D::Stream)>>,
 }
 
-impl<D: Driver> Pool<D> {
+/// Where events are kept, the next marker has long left the cache. Waiting for it was an eighth of
+/// our own time in a launch on an H200's host.
+#[inline]
+fn prefetch<T>(_pointer: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it is a hint, which takes any address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(_pointer.cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+}
+
+impl<D: Driver> Spares<D> {
     pub fn new() -> Self {
         Self { markers: Default::default(), streams: Mutex::default() }
     }
@@ -41,11 +52,16 @@ impl<D: Driver> Pool<D> {
         let mut markers = [None, None];
         if kinds != [None; 2] {
             let mut spare = self.markers.lock();
-            markers = kinds.map(|kind| spare[kind? as usize].pop());
+            markers = kinds.map(|kind| {
+                let spare = &mut spare[kind? as usize];
+                let marker = spare.pop();
+                spare.last().inspect(|next| prefetch(Arc::as_ptr(next)));
+                marker
+            });
         }
         for (marker, kind) in markers.iter_mut().zip(kinds) {
             if let (None, Some(kind)) = (&marker, kind) {
-                *marker = Some(self.take_marker(driver, kind)?);
+                *marker = Some(Arc::new(driver.create_marker(kind)?));
             }
         }
         Ok(markers)

@@ -1,0 +1,92 @@
+//! Streams and events.
+
+use std::ptr::null_mut;
+
+use urtick_driver::vendor::{Owned, as_callback};
+use urtick_driver::{MarkerKind, Millis, Priority, Result, StreamKind, Streams, ask, call, fetch};
+
+use crate::CudaDriver;
+use crate::context::Context;
+use crate::sys::*;
+
+impl Streams for CudaDriver {
+    type Stream = Owned<CUstream_st, Context>;
+    type Marker = Owned<CUevent_st, Context>;
+
+    fn create_stream(&self, kind: StreamKind) -> Result<Self::Stream> {
+        // SAFETY: the stream is new or null, and `cuStreamDestroy_v2` is its destructor.
+        self.with(|api| unsafe {
+            let (mut low, mut high) = (0, 0);
+            call!(api, cuCtxGetStreamPriorityRange(&mut low, &mut high))?;
+            let create = |flags, priority: Priority| {
+                fetch!(api, cuStreamCreateWithPriority(flags, priority.within(low, high)))
+            };
+            let raw = match kind {
+                StreamKind::Work(priority) => create(CU_STREAM_NON_BLOCKING, priority)?,
+                StreamKind::Blocking(priority) => create(CU_STREAM_DEFAULT, priority)?,
+                StreamKind::Profiling => create(CU_STREAM_NON_BLOCKING, Priority::Normal)?,
+                StreamKind::Null => null_mut(),
+            };
+            Ok(Owned::new(self.context()?, raw, api.cuStreamDestroy_v2))
+        })
+    }
+
+    fn stream_done(&self, stream: &Self::Stream) -> Result<bool> {
+        // SAFETY: the stream is live.
+        self.with(|api| unsafe { ask!(api, CUDA_ERROR_NOT_READY, cuStreamQuery(stream.raw())) })
+    }
+
+    fn synchronize_stream(&self, stream: &Self::Stream) -> Result<()> {
+        // SAFETY: the stream is live.
+        self.with(|api| unsafe { call!(api, cuStreamSynchronize(stream.raw())) })
+    }
+
+    fn enqueue_call(&self, stream: &Self::Stream, call: Box<dyn FnOnce() + Send>) -> Result<()> {
+        // SAFETY: the stream is live, and the function goes with its data.
+        as_callback(call, |run, data| {
+            self.with(|api| unsafe { call!(api, cuLaunchHostFunc(stream.raw(), Some(run), data)) })
+        })
+    }
+
+    fn create_marker(&self, kind: MarkerKind) -> Result<Self::Marker> {
+        let timed = kind != MarkerKind::Order;
+        let flags = if timed { CU_EVENT_DEFAULT } else { CU_EVENT_DISABLE_TIMING };
+        // SAFETY: the event is new, and `cuEventDestroy_v2` is its destructor.
+        self.with(|api| unsafe {
+            Ok(Owned::new(
+                self.context()?,
+                fetch!(api, cuEventCreate(flags))?,
+                api.cuEventDestroy_v2,
+            ))
+        })
+    }
+
+    fn record(&self, stream: &Self::Stream, marker: &Self::Marker) -> Result<()> {
+        // SAFETY: both are live.
+        self.with(|api| unsafe { call!(api, cuEventRecord(marker.raw(), stream.raw())) })
+    }
+
+    fn enqueue_wait(&self, stream: &Self::Stream, marker: &Self::Marker) -> Result<()> {
+        // SAFETY: both are live.
+        self.with(|api| unsafe { call!(api, cuStreamWaitEvent(stream.raw(), marker.raw(), 0)) })
+    }
+
+    fn marker_done(&self, marker: &Self::Marker) -> Result<bool> {
+        // SAFETY: the event is live.
+        self.with(|api| unsafe { ask!(api, CUDA_ERROR_NOT_READY, cuEventQuery(marker.raw())) })
+    }
+
+    fn synchronize_marker(&self, marker: &Self::Marker) -> Result<()> {
+        // SAFETY: the event is live.
+        self.with(|api| unsafe { call!(api, cuEventSynchronize(marker.raw())) })
+    }
+
+    fn elapsed(&self, from: &Self::Marker, to: &Self::Marker) -> Result<Option<Millis>> {
+        let mut millis = 0.0;
+        // SAFETY: both are live.
+        let known = self.with(|api| unsafe {
+            ask!(api, CUDA_ERROR_NOT_READY, cuEventElapsedTime(&mut millis, from.raw(), to.raw()))
+        })?;
+        Ok(known.then_some(Millis(millis)))
+    }
+}

@@ -1,0 +1,109 @@
+//! Streams and events.
+
+use std::ptr::null_mut;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use urtick_driver::vendor::{Owned, as_callback};
+use urtick_driver::{MarkerKind, Millis, Priority, Result, StreamKind, Streams, ask, call, fetch};
+
+use crate::HipDriver;
+use crate::context::Context;
+use crate::sys::*;
+
+/// A wait for a marker spins for this long, and then sleeps for as long between looks.
+const SPIN: Duration = Duration::from_micros(100);
+
+impl Streams for HipDriver {
+    type Stream = Owned<ihipStream_t, Context>;
+    type Marker = Owned<ihipEvent_t, Context>;
+
+    fn create_stream(&self, kind: StreamKind) -> Result<Self::Stream> {
+        let (flags, priority) = match kind {
+            StreamKind::Work(priority) => (Some(hipStreamNonBlocking), priority),
+            StreamKind::Blocking(priority) => (Some(hipStreamDefault), priority),
+            // Each priority has hardware queues of its own, so these seldom wait behind kernels.
+            StreamKind::Profiling => (Some(hipStreamNonBlocking), Priority::High),
+            StreamKind::Null => (None, Priority::Normal),
+        };
+        // SAFETY: the stream is new or null, and `hipStreamDestroy` is its destructor.
+        self.with(|api| unsafe {
+            let (mut low, mut high) = (0, 0);
+            call!(api, hipDeviceGetStreamPriorityRange(&mut low, &mut high))?;
+            let create =
+                |flags| fetch!(api, hipStreamCreateWithPriority(flags, priority.within(low, high)));
+            Ok(Owned::new(
+                &self.context,
+                flags.map_or(Ok(null_mut()), create)?,
+                api.hipStreamDestroy,
+            ))
+        })
+    }
+
+    fn stream_done(&self, stream: &Self::Stream) -> Result<bool> {
+        // SAFETY: the stream is live.
+        self.with(|api| unsafe { ask!(api, hipErrorNotReady, hipStreamQuery(stream.raw())) })
+    }
+
+    fn synchronize_stream(&self, stream: &Self::Stream) -> Result<()> {
+        // SAFETY: the stream is live.
+        self.with(|api| unsafe { call!(api, hipStreamSynchronize(stream.raw())) })
+    }
+
+    fn enqueue_call(&self, stream: &Self::Stream, call: Box<dyn FnOnce() + Send>) -> Result<()> {
+        // SAFETY: the stream is live, and the function goes with its data.
+        as_callback(call, |run, data| {
+            self.with(|api| unsafe { call!(api, hipLaunchHostFunc(stream.raw(), Some(run), data)) })
+        })
+    }
+
+    fn create_marker(&self, kind: MarkerKind) -> Result<Self::Marker> {
+        let flags = match kind {
+            MarkerKind::Order => hipEventDisableTiming,
+            MarkerKind::Time => hipEventDisableSystemFence,
+            MarkerKind::TimedOrder => hipEventDefault,
+        };
+        // SAFETY: the event is new, and `hipEventDestroy` is its destructor.
+        self.with(|api| unsafe {
+            Ok(Owned::new(
+                &self.context,
+                fetch!(api, hipEventCreateWithFlags(flags))?,
+                api.hipEventDestroy,
+            ))
+        })
+    }
+
+    fn record(&self, stream: &Self::Stream, marker: &Self::Marker) -> Result<()> {
+        // SAFETY: both are live.
+        self.with(|api| unsafe { call!(api, hipEventRecord(marker.raw(), stream.raw())) })
+    }
+
+    fn enqueue_wait(&self, stream: &Self::Stream, marker: &Self::Marker) -> Result<()> {
+        // SAFETY: both are live.
+        self.with(|api| unsafe { call!(api, hipStreamWaitEvent(stream.raw(), marker.raw(), 0)) })
+    }
+
+    fn marker_done(&self, marker: &Self::Marker) -> Result<bool> {
+        // SAFETY: the event is live.
+        self.with(|api| unsafe { ask!(api, hipErrorNotReady, hipEventQuery(marker.raw())) })
+    }
+
+    /// `hipEventSynchronize` holds the event's lock while it waits, which
+    /// would block every other thread that asks about the event or enqueues a wait for it.
+    fn synchronize_marker(&self, marker: &Self::Marker) -> Result<()> {
+        let began = Instant::now();
+        while !self.marker_done(marker)? {
+            if began.elapsed() > SPIN { thread::sleep(SPIN) } else { thread::yield_now() }
+        }
+        Ok(())
+    }
+
+    fn elapsed(&self, from: &Self::Marker, to: &Self::Marker) -> Result<Option<Millis>> {
+        let mut millis = 0.0;
+        // SAFETY: both are live.
+        let known = self.with(|api| unsafe {
+            ask!(api, hipErrorNotReady, hipEventElapsedTime(&mut millis, from.raw(), to.raw()))
+        })?;
+        Ok(known.then_some(Millis(millis)))
+    }
+}

@@ -1,0 +1,162 @@
+//! A command that is checked and has its addresses, and the driver calls that it is made of.
+
+use std::sync::Arc;
+
+use urtick_driver::{Address, Driver, Native, Result, Rows, Work, error};
+
+use crate::command::Ordering;
+use crate::graph::Launching;
+use crate::kernel::ReadyLaunch;
+use crate::{Access, Buffer, Context, Device, fill};
+
+/// Something that a graph keeps alive.
+pub(crate) type Held = Arc<dyn Send + Sync>;
+
+/// Where a command is to run, and what preparing it has found that it uses.
+pub(crate) struct Site<'a, D: Driver> {
+    pub context: &'a Context<D>,
+    pub device: &'a Arc<Device<D>>,
+    /// The buffers that may have to be brought from another device.
+    pub buffers: Vec<(Buffer<D>, Access)>,
+    /// For a graph, whose commands run long after they are prepared: all that they use.
+    pub held: Option<Vec<Held>>,
+}
+
+impl<'a, D: Driver> Site<'a, D> {
+    #[inline]
+    pub fn new(context: &'a Context<D>, device: &'a Arc<Device<D>>) -> Self {
+        Self { context, device, buffers: Vec::new(), held: None }
+    }
+
+    #[inline]
+    pub fn hold(&mut self, object: &(impl Clone + Send + Sync + 'static)) {
+        if let Some(held) = &mut self.held {
+            held.push(Arc::new(object.clone()));
+        }
+    }
+
+    pub fn add_buffer(&mut self, buffer: &Buffer<D>, access: Access) {
+        match self.buffers.iter_mut().find(|(known, _)| known.is(buffer)) {
+            Some((_, known)) => *known = access.max(*known),
+            None => self.buffers.push((buffer.clone(), access)),
+        }
+    }
+}
+
+/// A command that needs only a stream, or a graph.
+pub(crate) struct Ready<'a, D: Driver> {
+    pub job: Option<Job<'a, D>>,
+    pub ordering: Ordering,
+    pub is_tag: bool,
+}
+
+pub(crate) enum Job<'a, D: Driver> {
+    Launch(ReadyLaunch<'a, D>),
+    /// `depth` copies of rows, with the bytes from each to the next.
+    Copy {
+        rows: Rows,
+        depth: usize,
+        to_pitch: usize,
+        from_pitch: usize,
+    },
+    Fill {
+        to: Address,
+        pitch: usize,
+        width: usize,
+        height: usize,
+        pattern: &'a [u8],
+    },
+    Prefetch {
+        address: Address,
+        size: usize,
+        to_host: bool,
+    },
+    Graph(Launching<'a, D>),
+    Call(Option<Box<dyn FnOnce() + Send>>),
+    Native(&'a dyn Fn(usize)),
+}
+
+impl<D: Driver> Job<'_, D> {
+    pub fn copy(rows: Rows) -> Self {
+        Self::Copy { rows, depth: 1, to_pitch: 0, from_pitch: 0 }
+    }
+
+    /// Hands over, in order, the work that it is made of. That is sound to enqueue for as long as
+    /// what the command's site noted is alive: `prepare` kept every range inside a span, and
+    /// `fill::passes` aligns its words.
+    #[inline]
+    pub fn steps(&self, mut take: impl FnMut(Work<'_, D>) -> Result<()>) -> Result<()> {
+        match *self {
+            Self::Launch(ref launch) => {
+                launch.with(|function, launch| take(Work::Launch(function, launch)))
+            }
+            Self::Copy { rows, depth, to_pitch, from_pitch } => (0..depth).try_for_each(|z| {
+                take(Work::Copy(Rows {
+                    to: rows.to + z * to_pitch,
+                    from: rows.from + z * from_pitch,
+                    ..rows
+                }))
+            }),
+            Self::Fill { to, pitch, width, height, pattern } => {
+                fill::rows(to, pitch, width, height, pattern, D::STRIDED_FILL, |pass| {
+                    take(match pass {
+                        fill::Pass::Fill(fill) => Work::Fill(fill),
+                        fill::Pass::Copy(rows) => Work::Copy(rows),
+                    })
+                })
+            }
+            // It is a hint, which graphs have no node for.
+            Self::Prefetch { .. } => Ok(()),
+            Self::Graph(_) | Self::Call(_) | Self::Native(_) => Err(error!(
+                InvalidValue,
+                "a graph has only kernels, copies, fills and other graphs"
+            )),
+        }
+    }
+}
+
+impl<D: Driver> Ready<'_, D> {
+    #[inline]
+    pub fn issue(&mut self, driver: &D, stream: &D::Stream) -> Result<()> {
+        match &mut self.job {
+            None => Ok(()),
+            Some(Job::Prefetch { address, size, to_host }) => {
+                driver.prefetch(stream, *address, *size, *to_host)
+            }
+            Some(Job::Graph(graph)) => graph.issue(driver, stream),
+            Some(Job::Call(call)) => {
+                call.take().map_or(Ok(()), |call| driver.enqueue_call(stream, call))
+            }
+            Some(Job::Native(work)) => {
+                let native = driver.native(Native::Stream(stream))?;
+                driver.as_current(&|| work(native))
+            }
+            // SAFETY: memory and programs are kept for the work that was submitted before they are
+            // dropped, or the caller of `Span::raw` answers for them.
+            Some(job) => job.steps(|work| unsafe { enqueue(driver, stream, work) }),
+        }
+    }
+}
+
+/// # Safety
+/// All that the work uses stays valid until it is done.
+#[inline]
+pub(crate) unsafe fn enqueue<D: Driver>(
+    driver: &D,
+    stream: &D::Stream,
+    work: Work<'_, D>,
+) -> Result<()> {
+    // SAFETY: as the caller promises.
+    unsafe {
+        match work {
+            Work::Launch(function, launch) => driver.launch(stream, function, &launch),
+            Work::Copy(Rows { to, from, width, height: 1, .. }) => {
+                driver.copy(stream, to, from, width)
+            }
+            Work::Copy(rows) => driver.copy_rows(stream, &rows),
+            Work::Fill(fill) => driver.fill(stream, &fill),
+            Work::Nothing => Ok(()),
+            Work::Graph(_) => Err(error!(InvalidValue, "only a finalized graph can be launched")),
+        }
+    }
+}

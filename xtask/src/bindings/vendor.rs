@@ -1,0 +1,100 @@
+//! The bindings for CUDA, HIP and HSA.
+
+use anyhow::Result;
+
+use super::{Bindings, builder, listing};
+use crate::sdk::Sdk;
+
+/// The functions that the CUDA back end cannot do without.
+const CUDA_REQUIRED: &str = "cuInit cuDriverGetVersion cuGetErrorName cuGetErrorString \
+    cuDeviceGetCount cuDeviceGet cuDeviceGetAttribute cuDeviceGetName cuDeviceGetUuid_v2 \
+    cuDeviceTotalMem_v2 cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2 cuCtxGetCurrent \
+    cuCtxSetCurrent cuCtxSynchronize cuCtxGetStreamPriorityRange cuThreadExchangeStreamCaptureMode \
+    cuStreamCreateWithPriority cuStreamDestroy_v2 cuStreamQuery cuStreamSynchronize \
+    cuStreamWaitEvent cuEventCreate cuEventDestroy_v2 cuEventRecord cuEventQuery \
+    cuEventSynchronize cuEventElapsedTime cuMemGetInfo_v2 cuMemAlloc_v2 cuMemAllocManaged \
+    cuMemHostAlloc cuMemFree_v2 cuMemFreeHost cuMemcpyAsync cuMemcpy2DAsync_v2 cuMemsetD8Async \
+    cuMemsetD16Async cuMemsetD32Async cuMemsetD2D8Async cuMemsetD2D16Async cuMemsetD2D32Async \
+    cuMemPrefetchAsync cuMemAdvise cuModuleLoadDataEx cuModuleUnload cuModuleGetFunction \
+    cuFuncGetAttribute cuFuncSetAttribute cuLaunchKernel cuLaunchCooperativeKernel \
+    cuLaunchHostFunc cuOccupancyMaxActiveBlocksPerMultiprocessor cuModuleGetGlobal_v2 \
+    cuLinkCreate_v2 cuLinkAddData_v2 cuLinkComplete cuLinkDestroy cuPointerGetAttributes \
+    cuMemHostRegister_v2 cuMemHostUnregister cuDeviceGetP2PAttribute cuCtxEnablePeerAccess \
+    cuCtxDisablePeerAccess cuMemGetAllocationGranularity cuMemAddressReserve cuMemAddressFree \
+    cuMemCreate cuMemRelease cuMemMap cuMemUnmap cuMemSetAccess cuStreamGetFlags cuStreamGetCtx \
+    cuGraphCreate cuGraphDestroy cuGraphAddEmptyNode cuGraphAddKernelNode cuGraphAddMemcpyNode \
+    cuGraphAddMemsetNode cuGraphAddChildGraphNode cuGraphInstantiateWithFlags cuGraphExecDestroy \
+    cuGraphExecKernelNodeSetParams cuGraphLaunch";
+/// The functions that older drivers lack.
+const CUDA_OPTIONAL: &str = "cuFuncGetParamInfo cuFuncGetName cuLaunchKernelEx";
+
+/// The header has only these functions' second versions, which came with CUDA 12. The first take
+/// the same parameters, and read the start of the same struct.
+const CUDA_FIRST_VERSIONS: [&str; 2] = ["cuGraphAddKernelNode", "cuGraphExecKernelNodeSetParams"];
+
+const HIP_REQUIRED: &str = "hipInit hipRuntimeGetVersion hipDrvGetErrorName hipGetLastError \
+    hipPeekAtLastError hipGetDeviceCount hipGetDevicePropertiesR0600 hipDeviceGetAttribute \
+    hipGetDevice hipSetDevice hipDeviceSynchronize hipDeviceGetStreamPriorityRange \
+    hipStreamCreateWithPriority hipStreamDestroy hipStreamQuery hipStreamSynchronize \
+    hipStreamWaitEvent hipEventCreateWithFlags hipEventDestroy hipEventRecord hipEventQuery \
+    hipEventElapsedTime hipMemGetInfo hipMalloc hipMallocManaged hipHostMalloc hipFree hipHostFree \
+    hipMemcpyAsync hipMemcpy2DAsync hipMemsetD8Async hipMemsetD16Async hipMemsetD32Async \
+    hipModuleLoadData hipModuleUnload hipModuleGetFunction hipFuncGetAttribute \
+    hipModuleLaunchKernel hipModuleLaunchCooperativeKernel hipLaunchHostFunc hipModuleGetGlobal \
+    hipModuleOccupancyMaxActiveBlocksPerMultiprocessor hipPointerGetAttributes \
+    hipMemGetAddressRange hipHostRegister hipHostUnregister hipDeviceCanAccessPeer \
+    hipDeviceGetP2PAttribute hipDeviceEnablePeerAccess hipDeviceDisablePeerAccess \
+    hipMemGetAllocationGranularity hipMemAddressReserve hipMemAddressFree hipMemCreate \
+    hipMemRelease hipMemMap hipMemUnmap hipMemSetAccess hipStreamGetFlags hipStreamGetDevice \
+    hipGraphCreate hipGraphDestroy hipGraphAddEmptyNode hipGraphAddKernelNode hipGraphAddMemcpyNode \
+    hipGraphAddMemcpyNode1D hipGraphAddMemsetNode hipGraphAddChildGraphNode \
+    hipGraphInstantiateWithFlags hipGraphExecDestroy hipGraphExecKernelNodeSetParams hipGraphLaunch";
+const HIP_OPTIONAL: &str = "hipThreadExchangeStreamCaptureMode hipMemPrefetchAsync hipMemAdvise";
+
+pub fn cuda(sdk: &Sdk) -> Result<String> {
+    let builder = builder()
+        .header(sdk.cuda().join("include/cuda.h").to_string_lossy())
+        .allowlist_type("CU(stream_flags|event_flags|memAttach_flags)")
+        .allowlist_var("CU_MEMHOST(ALLOC|REGISTER)_PORTABLE")
+        .allowlist_function(CUDA_FIRST_VERSIONS.map(|name| format!("{name}_v2")).join("|"));
+    vendor(builder, "cuda_functions", CUDA_REQUIRED, CUDA_OPTIONAL)
+}
+
+pub fn hip(sdk: &Sdk) -> Result<String> {
+    let include = sdk.hip_headers();
+    let builder = builder()
+        .header(include.join("hip/hip_runtime_api.h").to_string_lossy())
+        .clang_args(["-D__HIP_PLATFORM_AMD__", &format!("-I{}", include.display())])
+        .allowlist_var("hip(Event(Default|Disable.*)|Stream(Default|NonBlocking))")
+        .allowlist_var("hip(HostMalloc(Portable|Coherent)|HostRegisterPortable|MemAttachGlobal)");
+    vendor(builder, "hip_functions", HIP_REQUIRED, HIP_OPTIONAL)
+}
+
+/// The stand-in defines the functions, so it needs only the types.
+pub fn hsa(sdk: &Sdk) -> Result<String> {
+    let include = sdk.hip(crate::sdk::HIP_VERSIONS[0]).join("include/hsa");
+    let builder = builder()
+        .header(include.join("hsa_ext_amd.h").to_string_lossy())
+        .allowlist_type("hsa_(status|queue|packet_type|signal_condition|device_type|profile)_t")
+        .allowlist_type("hsa_(system|agent|amd_agent|isa|executable_symbol)_info_t")
+        .allowlist_type("hsa_(kernel_dispatch|barrier_and|amd_barrier_value)_packet_t")
+        .allowlist_type("hsa_amd_(segment|memory_pool_(link_)?info|agent_memory_pool_info)_t");
+    Ok(Bindings::new(builder)?.types())
+}
+
+fn vendor(builder: bindgen::Builder, name: &str, required: &str, optional: &str) -> Result<String> {
+    let functions: Vec<_> =
+        required.split_whitespace().chain(optional.split_whitespace()).collect();
+    let bindings = Bindings::new(builder.allowlist_function(functions.join("|")))?;
+    let group = |label: &str, names: &str| {
+        let line = |name| {
+            let suffix = if CUDA_FIRST_VERSIONS.contains(&name) { "_v2" } else { "" };
+            let parameters = bindings.parameters(&format!("{name}{suffix}"))?;
+            Ok(format!("                {name}({parameters});\n"))
+        };
+        let lines = names.split_whitespace().map(line).collect::<Result<String>>()?;
+        anyhow::Ok(format!("            {label} {{\n{lines}            }}\n"))
+    };
+    let groups = group("required", required)? + &group("optional", optional)?;
+    Ok(format!("{}\n\n{}", bindings.types(), listing(name, &groups)))
+}
