@@ -2,6 +2,7 @@
 #include "common.hpp"
 
 #include <sycl/ext/oneapi/experimental/async_alloc/async_alloc.hpp>
+#include <sycl/ext/oneapi/experimental/async_alloc/memory_pool.hpp>
 
 namespace ext = sycl::ext::oneapi::experimental;
 

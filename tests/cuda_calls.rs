@@ -9,8 +9,8 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use libloading::Library;
 use urtick_cuda::CudaDriver;
 use urtick_runtime::{
-    Address, Allocation, Command, Context, Event, Graph, MemoryKind, Platform, Priority, Queue,
-    QueueOptions, Saxpy,
+    Address, Allocation, Command, Context, ErrorKind, Event, Graph, Kernel, MemoryKind, Platform,
+    Priority, Program, Queue, QueueOptions, Range, Saxpy,
 };
 use urtick_sys::*;
 
@@ -156,6 +156,34 @@ fn a_graph_is_one_launch_however_many_commands_it_has() {
     let launches = || (0..3).for_each(|_| queue.post(Command::graph(&graph), &[]).unwrap());
     assert_eq!(growth([c"cuGraphLaunch", c"cuMemsetD8Async"], launches), [3, 0]);
     assert_eq!(growth([c"cuMemFree_v2"], || drop(graph)), [10]);
+}
+
+#[test]
+fn what_could_reach_freed_memory_is_refused() {
+    let setup = Setup::new();
+    let (context, device) = (&setup.context, &setup.context.devices()[0]);
+    let narrow = Context::new(&setup.context.devices()[..1]).unwrap();
+    let foreign = Allocation::from_pool(narrow.pool(), context, device, MemoryKind::Device, 4, 1);
+    assert_eq!(foreign.err().unwrap().kind(), ErrorKind::InvalidContext);
+
+    let memory = Allocation::new(context, device, MemoryKind::Host, 4).unwrap();
+    assert_eq!(growth([c"cuMemHostUnregister"], || context.unpin(memory.address()).unwrap()), [0]);
+
+    let program = Program::new(context, &[(device, b".version 7.0\n.entry idle()")]).unwrap();
+    program.build(device, "").unwrap();
+    let kernel = Kernel::new(&Arc::new(program), c"idle").unwrap();
+    // SAFETY: the kernel does nothing.
+    let launch = || unsafe { Command::launch(&kernel, Range::linear(1), &[]) };
+    let [parent, child] = [(); 2].map(|()| Graph::new(context, device, true).unwrap());
+    child.add(launch(), &[], &[]).unwrap();
+    parent.add_graph(&child, &[]).unwrap();
+    let again = [
+        parent.add_graph(&child, &[]).err(),
+        child.add(launch(), &[], &[]).err(),
+        child.finalize().err(),
+        child.native().err(),
+    ];
+    assert_eq!(again.map(|it| it.unwrap().kind()), [ErrorKind::InvalidOperation; 4]);
 }
 
 #[test]

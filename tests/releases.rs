@@ -110,14 +110,30 @@ fn an_older_loader_gets_one_line_and_no_adapter() {
     assert_eq!(ask(&prefix, &loader(&prefix), true, "").0, "unknown with 0\n");
 }
 
-/// It stands for a later release: the newest, with one of its exported names changed.
-fn a_loader_that_differs_by_one_name_is_refused(prefix: &Path) {
-    let (mut bytes, name) = (fs::read(loader(prefix)).unwrap(), b"\0urPrintDeviceInfo\0");
+/// A copy of a library with one of UR's names changed, which stands for a later release.
+fn change(library: &Path, name: &[u8], copy: &Path) {
+    let mut bytes = fs::read(library).unwrap();
     let at = bytes.windows(name.len()).position(|it| it == name).unwrap();
-    bytes[at + 8] = b'N';
+    bytes[at + 8] = b'X';
+    fs::create_dir_all(copy.parent().unwrap()).unwrap();
+    fs::write(copy, bytes).unwrap();
+}
+
+fn a_loader_that_differs_by_one_name_is_refused(prefix: &Path) {
     let changed = common::scratch().join("libur_loader_changed.so");
-    fs::write(&changed, bytes).unwrap();
+    change(&loader(prefix), b"\0urPrintDeviceInfo\0", &changed);
     assert_eq!(ask(prefix, &changed, false, ""), ("unknown with 0\n".into(), UNKNOWN.into()));
+
+    let later = common::scratch().join("later");
+    change(
+        &prefix.join("lib/libsycl.so.9"),
+        b"\0UR_DEVICE_INFO_VENDOR\0",
+        &later.join("lib/libsycl.so.9"),
+    );
+    let mut run = Command::new(folder("URTICK_TEST_NEWEST").join("newest"));
+    run.env("LD_LIBRARY_PATH", library_path(&later)).env("UR_ADAPTERS_FORCE_LOAD", adapter(CUDA));
+    let err = String::from_utf8(run.output().unwrap().stderr).unwrap();
+    assert!(err.starts_with(UNKNOWN) && err.contains("No device"), "{err}");
 }
 
 fn programs_run_on_the_newest_libsycl(prefix: &Path) {

@@ -24,7 +24,7 @@ pub const UPSTREAM_CUDA: &[Expectation] = &[
     ("usm::fills_repeat_any_pattern_at_any_offset", "it refuses some patterns and offsets"),
     ("usm::allocations_are_aligned_as_asked", "it refuses large alignments"),
     ("buffer::a_map_reads_and_an_unmap_writes", "it crashes"),
-    ("kernel::a_program_describes_itself", "BINARIES does not copy the image out"),
+    ("program::a_program_describes_itself", "BINARIES does not copy the image out"),
     ("kernel::the_default_group_is_a_good_one", "it takes groups of 32 for 100,000 work-items"),
     ("kernel::a_required_group_is_the_default", "its default ignores the required size"),
     (

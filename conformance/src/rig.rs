@@ -16,6 +16,8 @@ use crate::{api, hiprtc, kernels};
 
 pub const IN_ORDER: u32 = 0;
 pub const OUT_OF_ORDER: u32 = UR_QUEUE_FLAG_OUT_OF_ORDER_EXEC_MODE_ENABLE;
+/// For a queue that has to run beside a gate: on HIP, each priority has its own hardware queues.
+pub const APART: u32 = UR_QUEUE_FLAG_PRIORITY_HIGH;
 pub const PROFILING: u32 = UR_QUEUE_FLAG_PROFILING_ENABLE;
 
 /// What a case unwinds with when it does not apply.

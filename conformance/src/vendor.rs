@@ -33,6 +33,11 @@ impl Vendor {
         vendor
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        // SAFETY: it is not called.
+        unsafe { self.library.get::<unsafe extern "C" fn()>(name.as_bytes()) }.is_ok()
+    }
+
     /// Calls CUDA's function or HIP's, which must succeed.
     #[track_caller]
     pub fn call(&self, names: [&str; 2], arguments: &[usize]) {

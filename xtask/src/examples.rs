@@ -27,6 +27,8 @@ pub fn compile_for(sdk: &Sdk, version: &str) -> Result<PathBuf> {
     let mut libraries = fs::read_dir(prefix.join("lib"))?.flatten().map(|entry| entry.path());
     let flags = [
         "-DSYCL_DISABLE_FSYCL_SYCLHPP_WARNING".into(),
+        // Its own headers use what they deprecate.
+        "-Wno-deprecated-declarations".into(),
         format!("-isystem{}", prefix.join("include").display()),
         libraries.find(is_libsycl).context("there is no libsycl")?.display().to_string(),
         "-Wl,--allow-shlib-undefined,--enable-new-dtags".into(),

@@ -1,6 +1,6 @@
 //! Graphs.
 
-use std::ptr::null;
+use std::ptr::{null, null_mut};
 
 use urtick_driver::vendor::Owned;
 use urtick_driver::{Address, Fill, Graphs, Launch, Result, Rows, Work, call, fetch};
@@ -49,6 +49,13 @@ fn fill_node(Fill { to, word, stride, count }: Fill) -> CUDA_MEMSET_NODE_PARAMS 
     CUDA_MEMSET_NODE_PARAMS { dst, pitch, value, elementSize: word.size() as u32, width, height }
 }
 
+fn moved_graph(graph: CUgraph) -> CUgraphNodeParams {
+    let mut node = CUgraphNodeParams { type_: CU_GRAPH_NODE_TYPE_GRAPH, ..Default::default() };
+    node.__bindgen_anon_1.graph.graph = graph;
+    node.__bindgen_anon_1.graph.ownership = CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE;
+    node
+}
+
 impl Graphs for CudaDriver {
     type Graph = Owned<CUgraph_st, Context>;
     type Node = Address;
@@ -88,7 +95,19 @@ impl Graphs for CudaDriver {
                     fetch!(api, cuGraphAddKernelNode(graph, after, count, &launch))
                 }
                 Work::Graph(child) => {
-                    fetch!(api, cuGraphAddChildGraphNode(graph, after, count, child.raw()))
+                    let copied =
+                        fetch!(api, cuGraphAddChildGraphNode(graph, after, count, child.raw()));
+                    // One that allocates or has conditions cannot be copied. From CUDA 12.9 on it can be moved.
+                    copied.or_else(|refusal| {
+                        let (mut node, mut moved) = (null_mut(), moved_graph(child.raw()));
+                        call!(
+                            api,
+                            cuGraphAddNode_v2?(&mut node, graph, after, null(), count, &mut moved)
+                        )
+                        .map_err(|_| refusal)?;
+                        child.give_up();
+                        Ok(node)
+                    })
                 }
             }
         });

@@ -163,8 +163,8 @@ impl Memory for CudaDriver {
         })
     }
 
-    fn unpin(&self, address: Address) -> Result<()> {
-        // SAFETY: the driver checks the address.
+    unsafe fn unpin(&self, address: Address) -> Result<()> {
+        // SAFETY: it is pinned.
         self.with(|api| unsafe { call!(api, cuMemHostUnregister(address.as_ptr())) })
     }
 

@@ -42,8 +42,8 @@ impl Streams for CudaDriver {
     }
 
     fn enqueue_call(&self, stream: &Self::Stream, call: Box<dyn FnOnce() + Send>) -> Result<()> {
-        // SAFETY: the stream is live, and the function goes with its data.
         as_callback(call, |run, data| {
+            // SAFETY: the stream is live, and the function goes with its data.
             self.with(|api| unsafe { call!(api, cuLaunchHostFunc(stream.raw(), Some(run), data)) })
         })
     }

@@ -17,8 +17,8 @@ pub(crate) fn describe(api: &Api, ordinal: c_int) -> Result<DeviceInfo> {
     // SAFETY: the answer has the type that the function writes. The name without `R0600` is
     // exported too, but fills HIP 5's struct.
     let it = unsafe { fetch!(api, hipGetDevicePropertiesR0600(ordinal)) }?;
-    // SAFETY: the answer is an `int`.
     let attribute = |name| {
+        // SAFETY: the answer is an `int`.
         unsafe { api.probe(|| fetch!(api, hipDeviceGetAttribute(name, ordinal))) }.unwrap_or(0)
     };
     let wall_clock_khz = attribute(hipDeviceAttributeWallClockRate);

@@ -3,11 +3,11 @@
 use std::ptr::{null, null_mut};
 
 use urtick_driver::vendor::Owned;
-use urtick_driver::{Address, Fill, Graphs, Launch, Result, Rows, Work, call, fetch};
+use urtick_driver::{Address, Fill, Graphs, Launch, Result, Rows, Work, call, ensure, fetch};
 
-use crate::HipDriver;
 use crate::context::Context;
 use crate::sys::*;
+use crate::{HipDriver, memory};
 
 fn kernel_node(function: Address, launch: &Launch<'_>) -> hipKernelNodeParams {
     let dimensions = |[x, y, z]: [u32; 3]| dim3 { x, y, z };
@@ -86,6 +86,16 @@ impl Graphs for HipDriver {
                     )
                 }
                 Work::Copy(rows) => {
+                    // Such a node ignores the pitches (6.2.2's source).
+                    let is_pageable = |it| {
+                        memory::attributes(api, it)
+                            .is_ok_and(|it| it.type_ == hipMemoryTypeUnregistered)
+                    };
+                    ensure!(
+                        !(is_pageable(rows.to) && is_pageable(rows.from)),
+                        Unsupported,
+                        "on HIP a graph cannot copy rows from pageable memory to pageable memory"
+                    );
                     fetch!(api, hipGraphAddMemcpyNode(graph, after, count, &rows_node(rows)))
                 }
                 Work::Fill(fill) => {
@@ -95,8 +105,16 @@ impl Graphs for HipDriver {
                     api,
                     hipGraphAddKernelNode(graph, after, count, &kernel_node(function, &launch))
                 ),
+                // HIP lets a child wait for only one branch, and crashes on an empty one (6.2.2's source).
                 Work::Graph(child) => {
-                    fetch!(api, hipGraphAddChildGraphNode(graph, after, count, child.raw()))
+                    let (joined, mut size) =
+                        (fetch!(api, hipGraphAddEmptyNode(graph, after, count))?, 0);
+                    call!(api, hipGraphGetNodes(child.raw(), null_mut(), &mut size))?;
+                    if size == 0 {
+                        Ok(joined)
+                    } else {
+                        fetch!(api, hipGraphAddChildGraphNode(graph, &joined, 1, child.raw()))
+                    }
                 }
             }
         });

@@ -57,9 +57,11 @@ impl Interop for HipDriver {
         })
     }
 
-    unsafe fn adopt_marker(&self, raw: usize, owned: bool) -> Result<Self::Marker> {
+    /// The event stays the application's. `sycl::make_event` says for HIP that it is handed over,
+    /// but upstream's adapter never destroys it, so programs do that themselves.
+    unsafe fn adopt_marker(&self, raw: usize, _owned: bool) -> Result<Self::Marker> {
         // SAFETY: it is an event, and `hipEventDestroy` is its destructor.
-        Ok(unsafe { Owned::adopt(&self.context, raw, self.context.api.hipEventDestroy, owned) })
+        Ok(unsafe { Owned::adopt(&self.context, raw, self.context.api.hipEventDestroy, false) })
     }
 
     unsafe fn adopt_module(&self, raw: usize, owned: bool) -> Result<Module> {

@@ -6,10 +6,21 @@ use urtick_driver::{
 };
 
 use crate::HipDriver;
+use crate::api::Api;
 use crate::sys::*;
 
 /// `hipCpuDeviceId`, which the header defines with a cast that bindgen does not follow.
 const HOST: i32 = -1;
+
+/// What HIP knows of an address: of pageable memory, that its type is `Unregistered`.
+pub(crate) fn attributes(api: &Api, address: Address) -> Result<hipPointerAttribute_t> {
+    let mut found = Default::default();
+    // SAFETY: HIP only looks the address up, and the answer has the type that it writes.
+    api.probe(|| unsafe {
+        ask!(api, hipErrorInvalidValue, hipPointerGetAttributes(&mut found, address.as_ptr()))
+    })?;
+    Ok(found)
+}
 
 impl Memory for HipDriver {
     /// On pinned memory `hipMemset2DAsync` ignores the pitch (seen in 6.3.3).
@@ -127,24 +138,19 @@ impl Memory for HipDriver {
     }
 
     fn region(&self, address: Address) -> Result<Option<Region>> {
-        let (api, pointer) = (self.context.api, address.as_ptr());
-        // SAFETY: HIP only looks the address up, and each answer has the type that it writes.
-        api.probe(|| unsafe {
-            let mut it = Default::default();
-            let is_known =
-                ask!(api, hipErrorInvalidValue, hipPointerGetAttributes(&mut it, pointer))?;
-            let kind = match it.type_ {
-                _ if !is_known || it.device != self.context.ordinal => return Ok(None),
-                _ if it.isManaged != 0 => MemoryKind::Shared,
-                hipMemoryTypeHost => MemoryKind::Host,
-                hipMemoryTypeDevice => MemoryKind::Device,
-                _ => return Ok(None),
-            };
-            // The pointer attribute for the size has only 32 bits (seen in 6.3.3).
-            let mut size = 0;
-            let first = fetch!(api, hipMemGetAddressRange(&mut size, pointer))?;
-            Ok(Some(Region { kind, address: Address::of(first), size }))
-        })
+        let (api, it) = (self.context.api, attributes(self.context.api, address)?);
+        let kind = match it.type_ {
+            _ if it.device != self.context.ordinal => return Ok(None),
+            _ if it.isManaged != 0 => MemoryKind::Shared,
+            hipMemoryTypeHost => MemoryKind::Host,
+            hipMemoryTypeDevice => MemoryKind::Device,
+            _ => return Ok(None),
+        };
+        let mut size = 0;
+        // SAFETY: the answers are an address and a size. The pointer attribute for the size has
+        // only 32 bits (seen in 6.3.3).
+        let first = unsafe { fetch!(api, hipMemGetAddressRange(&mut size, address.as_ptr())) }?;
+        Ok(Some(Region { kind, address: Address::of(first), size }))
     }
 
     unsafe fn pin(&self, address: Address, bytes: usize) -> Result<()> {
@@ -154,8 +160,8 @@ impl Memory for HipDriver {
         })
     }
 
-    fn unpin(&self, address: Address) -> Result<()> {
-        // SAFETY: HIP checks the address.
+    unsafe fn unpin(&self, address: Address) -> Result<()> {
+        // SAFETY: it is pinned.
         self.with(|api| unsafe { call!(api, hipHostUnregister(address.as_ptr())) })
     }
 
@@ -176,7 +182,7 @@ impl Memory for HipDriver {
     fn set_peer_access(&self, peer: &Self, enabled: bool) -> Result<()> {
         let peer = peer.context.ordinal;
         // SAFETY: these take no pointer.
-        let change = |api: &crate::Api| unsafe {
+        let change = |api: &Api| unsafe {
             if enabled {
                 ask!(api, hipErrorPeerAccessAlreadyEnabled, hipDeviceEnablePeerAccess(peer, 0))
             } else {

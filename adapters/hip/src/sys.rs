@@ -1912,6 +1912,7 @@ macro_rules! hip_functions {
                 hipMemSetAccess(ptr: *mut c_void, size: usize, desc: *const hipMemAccessDesc, count: usize);
                 hipStreamGetFlags(stream: hipStream_t, flags: *mut c_uint);
                 hipStreamGetDevice(stream: hipStream_t, device: *mut hipDevice_t);
+                hipGraphGetNodes(graph: hipGraph_t, nodes: *mut hipGraphNode_t, numNodes: *mut usize);
                 hipGraphCreate(pGraph: *mut hipGraph_t, flags: c_uint);
                 hipGraphDestroy(graph: hipGraph_t);
                 hipGraphAddEmptyNode(pGraphNode: *mut hipGraphNode_t, graph: hipGraph_t, pDependencies: *const hipGraphNode_t, numDependencies: usize);

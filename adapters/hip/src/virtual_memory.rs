@@ -28,8 +28,8 @@ impl VirtualMemory for HipDriver {
 
     fn granularity(&self) -> Result<[usize; 2]> {
         let properties = self.physical_properties();
-        // SAFETY: the answer is a size.
         let ask = |which| {
+            // SAFETY: the answer is a size.
             self.with(|api| unsafe {
                 fetch!(api, hipMemGetAllocationGranularity(&properties, which))
             })

@@ -12,7 +12,7 @@ pub enum Work<'a, D: Graphs> {
     Fill(Fill),
     /// A kernel. In a graph it is neither cooperative nor in clusters.
     Launch(&'a D::Function, Launch<'a>),
-    /// All that another graph has now.
+    /// All that another graph has. That one is not used again.
     Graph(&'a D::Graph),
 }
 

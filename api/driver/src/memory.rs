@@ -83,7 +83,10 @@ pub trait Memory: Streams {
         Ok(())
     }
     /// Undoes [`pin`](Self::pin).
-    fn unpin(&self, _address: Address) -> Result<()> {
+    ///
+    /// # Safety
+    /// That was given this address. HIP would free any other allocation that it finds there.
+    unsafe fn unpin(&self, _address: Address) -> Result<()> {
         Ok(())
     }
     /// What this device can do with another's memory.

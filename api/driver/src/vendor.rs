@@ -6,6 +6,7 @@
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use libloading;
 
@@ -97,8 +98,9 @@ pub trait Current: Send + Sync {
 /// A vendor's object, which keeps its context alive and is destroyed when dropped.
 pub struct Owned<T, C: Current> {
     raw: *mut T,
-    /// `None` if the application keeps that duty.
-    destroy: Option<unsafe extern "C" fn(*mut T) -> u32>,
+    destroy: unsafe extern "C" fn(*mut T) -> u32,
+    /// False if another has the duty to destroy it.
+    owned: AtomicBool,
     context: Arc<C>,
 }
 
@@ -117,7 +119,7 @@ impl<T, C: Current> Owned<T, C> {
         raw: *mut T,
         destroy: unsafe extern "C" fn(*mut T) -> u32,
     ) -> Self {
-        Self { raw, destroy: Some(destroy), context: Arc::clone(context) }
+        Self { raw, destroy, owned: true.into(), context: Arc::clone(context) }
     }
 
     /// Takes in a handle of the application's, and if it is `owned` takes it over.
@@ -132,9 +134,15 @@ impl<T, C: Current> Owned<T, C> {
     ) -> Self {
         Self {
             raw: Address(raw).as_ptr(),
-            destroy: owned.then_some(destroy),
+            destroy,
+            owned: owned.into(),
             context: Arc::clone(context),
         }
+    }
+
+    /// Leaves it to another to destroy.
+    pub fn give_up(&self) {
+        self.owned.store(false, Ordering::Relaxed);
     }
 
     /// The vendor's handle, as a number for the application.
@@ -150,10 +158,10 @@ impl<T, C: Current> Owned<T, C> {
 
 impl<T, C: Current> Drop for Owned<T, C> {
     fn drop(&mut self) {
-        if let Some(destroy) = self.destroy.filter(|_| !self.raw.is_null()) {
+        if *self.owned.get_mut() && !self.raw.is_null() {
             // SAFETY: as the caller of `new` promised. This fails only if the driver has shut
             // down or the device is lost, and then nothing is left to release.
-            let _ = self.context.with(|_| Ok(unsafe { destroy(self.raw) }));
+            let _ = self.context.with(|_| Ok(unsafe { (self.destroy)(self.raw) }));
         }
     }
 }

@@ -88,7 +88,8 @@ impl From<Error> for Failure {
             ErrorKind::InvalidSize => UR_RESULT_ERROR_INVALID_SIZE,
             ErrorKind::InvalidDevice => UR_RESULT_ERROR_INVALID_DEVICE,
             ErrorKind::InvalidContext => UR_RESULT_ERROR_INVALID_CONTEXT,
-            ErrorKind::InvalidImage => UR_RESULT_ERROR_INVALID_NATIVE_BINARY,
+            // UR's header names INVALID_NATIVE_BINARY, and its conformance suite accepts only this.
+            ErrorKind::InvalidImage => UR_RESULT_ERROR_INVALID_BINARY,
             ErrorKind::BuildFailed => UR_RESULT_ERROR_PROGRAM_BUILD_FAILURE,
             ErrorKind::NotBuilt => UR_RESULT_ERROR_INVALID_PROGRAM_EXECUTABLE,
             ErrorKind::NoSuchKernel => UR_RESULT_ERROR_INVALID_KERNEL_NAME,

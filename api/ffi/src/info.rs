@@ -22,17 +22,12 @@ take!([] Info = |room: usize, value: *mut c_void, size: *mut usize| {
 });
 
 impl Info {
-    /// For a query with no `propSize`, whose answer has `room` bytes.
+    /// For a query whose arguments are not the usual ones.
     ///
     /// # Safety
-    /// `value` is null, or has that many.
+    /// `value` is null, or has `room` bytes.
     pub unsafe fn of_size(room: usize, value: *mut c_void, size: Option<Out<usize>>) -> Self {
         Self { room, value, size }
-    }
-
-    /// Whether the caller gave a place for the answer that has no room at all.
-    pub fn has_no_room(&self) -> bool {
-        !self.value.is_null() && self.room == 0
     }
 
     pub fn value<T: Copy>(self, value: T) -> Result {

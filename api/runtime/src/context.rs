@@ -1,11 +1,14 @@
 //! A set of devices that share memory and programs.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 
-use parking_lot::{Mutex, ReentrantMutex};
+use parking_lot::Mutex;
 use urtick_driver::{Address, Driver, Region, Result, ensure, error};
 
 use crate::{Device, MemoryPool, PoolOptions};
+
+type Foreign<'a, D> = (&'a Arc<Device<D>>, Region);
 
 /// A set of devices. Memory and programs are used only on queues of their own context.
 ///
@@ -15,8 +18,7 @@ pub struct Context<D: Driver> {
     pool: Arc<MemoryPool<D>>,
     /// Those that were made besides.
     pub(crate) pools: Mutex<Vec<Weak<MemoryPool<D>>>>,
-    /// Keeps buffers where they are, from when a command finds them until it is on its stream.
-    pub(crate) migration: ReentrantMutex<()>,
+    pinned: Mutex<BTreeSet<Address>>,
 }
 
 impl<D: Driver> Context<D> {
@@ -24,8 +26,8 @@ impl<D: Driver> Context<D> {
     pub fn new(devices: &[Arc<Device<D>>]) -> Result<Arc<Self>> {
         ensure!(!devices.is_empty(), InvalidValue, "a context needs at least one device");
         let pool = Arc::new(MemoryPool::on(devices, PoolOptions::default()));
-        let (pools, migration) = Default::default();
-        Ok(Arc::new(Self { devices: devices.to_vec(), pool, pools, migration }))
+        let (pools, pinned) = Default::default();
+        Ok(Arc::new(Self { devices: devices.to_vec(), pool, pools, pinned }))
     }
 
     /// Its devices.
@@ -45,7 +47,7 @@ impl<D: Driver> Context<D> {
 
     /// The allocation that an address lies in, and its device, if the application made that
     /// through the vendor's library.
-    pub fn foreign_memory(&self, address: Address) -> Result<Option<(&Arc<Device<D>>, Region)>> {
+    pub fn foreign_memory(&self, address: Address) -> Result<Option<Foreign<'_, D>>> {
         for device in &self.devices {
             if let Some(region) = device.driver.region(address)? {
                 let is_ours = device.blocks.lock().contains(&region.address);
@@ -53,6 +55,28 @@ impl<D: Driver> Context<D> {
             }
         }
         Ok(None)
+    }
+
+    /// Pins the application's own memory, which makes copies to and from it faster.
+    ///
+    /// # Safety
+    /// The range stays valid until it is unpinned.
+    pub unsafe fn pin(&self, address: Address, size: usize) -> Result<()> {
+        // SAFETY: the promise is passed on.
+        unsafe { self.any_device().open()?.pin(address, size) }?;
+        self.pinned.lock().insert(address);
+        Ok(())
+    }
+
+    /// Undoes [`pin`](Self::pin), once the work on the context's devices is done. Memory that was
+    /// not pinned so is left alone.
+    pub fn unpin(&self, address: Address) -> Result<()> {
+        if !self.pinned.lock().remove(&address) {
+            return Ok(());
+        }
+        self.drain();
+        // SAFETY: it was pinned, and no work is left to use it.
+        unsafe { self.any_device().open()?.unpin(address) }
     }
 
     /// The device's place among the context's.
@@ -69,14 +93,16 @@ impl<D: Driver> Context<D> {
 
     /// Waits for all work that could use the context's memory or programs.
     pub(crate) fn drain(&self) {
-        self.devices.iter().for_each(|device| device.drain());
+        self.devices.iter().for_each(|device| _ = device.drain());
     }
 
-    /// The pools that were made besides its own.
-    pub(crate) fn other_pools(&self) -> Vec<Arc<MemoryPool<D>>> {
+    /// Calls `work` with each of its pools, under no lock.
+    pub(crate) fn for_each_pool(&self, mut work: impl FnMut(&MemoryPool<D>)) {
         let mut pools = self.pools.lock();
         pools.retain(|pool| pool.strong_count() > 0);
-        pools.iter().filter_map(Weak::upgrade).collect()
+        let others: Vec<_> = pools.iter().filter_map(Weak::upgrade).collect();
+        drop(pools);
+        others.iter().chain([&self.pool]).for_each(|pool| work(pool));
     }
 
     /// Does work that takes memory from the driver. If there is too little, it is tried again once
@@ -87,7 +113,7 @@ impl<D: Driver> Context<D> {
             if !matches!(cause.kind(), OutOfDeviceMemory | OutOfHostMemory) {
                 return Err(cause);
             }
-            self.other_pools().iter().chain([&self.pool]).for_each(|pool| pool.trim(0));
+            self.for_each_pool(|pool| pool.trim(0));
             work()
         })
     }

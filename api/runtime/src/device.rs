@@ -8,8 +8,8 @@ use std::time::Duration;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use urtick_driver::{
-    Address, DeviceInfo, Driver, HostTime, MarkerKind, Native, PeerLink, Priority, Result,
-    StreamKind, ensure, error,
+    Address, DeviceInfo, Driver, Error, ErrorKind, HostTime, MarkerKind, Native, PeerLink,
+    Priority, Result, StreamKind, ensure, error,
 };
 
 use crate::clock::{Bases, Clock, ClockStats, DeviceTime};
@@ -163,18 +163,16 @@ impl<D: Driver> Device<D> {
         self.lanes.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
-    /// Whether all commands of all queues are done. This does not block. A device that has failed
-    /// runs nothing more.
+    /// Whether all commands of all queues are known to be done. This does not block.
     pub(crate) fn is_idle(&self) -> bool {
-        self.lanes().iter().all(|lane| lane.is_done().unwrap_or(true))
+        self.lanes().iter().all(|lane| lane.is_done(false).unwrap_or_else(runs_no_more))
     }
 
-    /// Waits for all work, the application's own too, if there has been a queue.
-    pub(crate) fn drain(&self) {
-        if !self.lanes.lock().is_empty() {
-            // If this fails the device runs nothing more, or its driver has shut down.
-            let _ = self.driver.synchronize();
-        }
+    /// Waits for all work, the application's own too, if there has been a queue. Returns whether
+    /// that succeeded, as it does not while the application captures a stream.
+    pub(crate) fn drain(&self) -> bool {
+        let is_unused = self.lanes.lock().is_empty();
+        is_unused || self.driver.synchronize().map_or_else(runs_no_more, |()| true)
     }
 
     /// A marker that the device has reached.
@@ -267,11 +265,19 @@ impl<D: Driver> Device<D> {
         if let Some(elapsed) = self.driver.elapsed(from, to)? {
             return Ok(elapsed.nanos());
         }
-        self.driver.synchronize_marker(from)?;
-        self.driver.synchronize_marker(to)?;
-        let elapsed = self.driver.elapsed(from, to)?.map(|elapsed| elapsed.nanos());
-        elapsed.ok_or_else(|| error!(Driver, "the driver has no time for a marker that is done"))
+        // A base event is nearly always done, and on HIP may be asked only while its stream lives.
+        for marker in [to, from] {
+            self.driver.synchronize_marker(marker)?;
+            if let Some(elapsed) = self.driver.elapsed(from, to)? {
+                return Ok(elapsed.nanos());
+            }
+        }
+        Err(error!(Driver, "the driver has no time for a marker that is done"))
     }
+}
+
+fn runs_no_more(cause: Error) -> bool {
+    cause.kind() == ErrorKind::DeviceLost
 }
 
 impl<D: Driver> Drop for Device<D> {

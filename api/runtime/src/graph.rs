@@ -31,6 +31,8 @@ struct State<D: Driver> {
     /// The nodes that have events or buffers, so that a launch need not look at the others.
     attended: Vec<usize>,
     last_launch: Option<Arc<Record<D>>>,
+    /// Whether another graph has taken its nodes.
+    is_child: bool,
 }
 
 struct Recorded<D: Driver> {
@@ -52,8 +54,8 @@ impl<D: Driver> Graph<D> {
     pub fn new(context: &Arc<Context<D>>, device: &Arc<Device<D>>, in_order: bool) -> Result<Self> {
         context.index_of(device)?;
         let graph = device.open()?.create_graph()?;
-        let (executable, nodes, attended, last_launch) = Default::default();
-        let state = Mutex::new(State { executable, nodes, attended, last_launch });
+        let (executable, nodes, attended, last_launch, is_child) = Default::default();
+        let state = Mutex::new(State { executable, nodes, attended, last_launch, is_child });
         Ok(Self {
             state,
             graph,
@@ -70,6 +72,7 @@ impl<D: Driver> Graph<D> {
 
     /// The vendor's graph, to which the application may add nodes of its own until it is finalized.
     pub fn native(&self) -> Result<usize> {
+        self.state.lock().check_own()?;
         self.device.driver.native(Native::Graph(&self.graph))
     }
 
@@ -92,14 +95,16 @@ impl<D: Driver> Graph<D> {
         self.append(after, events, uses, is_launch, steps)
     }
 
-    /// Adds a copy of all that another graph has now, as one command that follows `after`.
+    /// Adds all that another graph has, as one command that follows `after`. The child must not be
+    /// finalized, and is used up.
     pub fn add_graph(&self, child: &Self, after: &[Node]) -> Result<Node> {
         self.context.check_same(&child.context, "the child graph")?;
         let is_other = !std::ptr::eq(self, child) && Arc::ptr_eq(&self.device, &child.device);
         ensure!(is_other, InvalidValue, "a child must be another graph of the same device");
         let mut uses = Uses { held: Vec::new(), buffers: Vec::new() };
         let mut events = Vec::new();
-        let state = child.state.lock();
+        let mut state = child.state.lock();
+        state.check_recording()?;
         for node in &state.nodes {
             uses.held.extend_from_slice(&node.uses.held);
             uses.buffers.extend_from_slice(&node.uses.buffers);
@@ -108,7 +113,7 @@ impl<D: Driver> Graph<D> {
             );
         }
         self.append(after, &Vec::from_iter(&events), uses, false, |take| {
-            take(Work::Graph(&child.graph))
+            take(Work::Graph(&child.graph)).inspect(|()| state.is_child = true)
         })
     }
 
@@ -125,7 +130,7 @@ impl<D: Driver> Graph<D> {
     /// Ends the recording, and makes it ready to launch.
     pub fn finalize(&self) -> Result<()> {
         let mut state = self.state.lock();
-        ensure!(state.executable.is_none(), InvalidOperation, "the graph is finalized already");
+        state.check_recording()?;
         state.executable = Some(self.device.driver.instantiate(&self.graph)?);
         Ok(())
     }
@@ -155,6 +160,7 @@ impl<D: Driver> Graph<D> {
         launch.with(|function, launch| unsafe {
             driver.update_node(executable, last, function, &launch)
         })?;
+
         // What is dropped here is kept for the work so far, as ever.
         let _dropped_unlocked = std::mem::replace(&mut state.node(node)?.uses, uses);
         state.attend(node);
@@ -195,7 +201,7 @@ impl<D: Driver> Graph<D> {
         steps: impl FnOnce(&mut dyn FnMut(Work<'_, D>) -> Result<()>) -> Result<()>,
     ) -> Result<Node> {
         let mut state = self.state.lock();
-        ensure!(state.executable.is_none(), InvalidOperation, "the graph is finalized");
+        state.check_recording()?;
         let node = Node(state.nodes.len() as u32);
         let mut after: Vec<_> = if self.in_order {
             node.0.checked_sub(1).into_iter().collect()
@@ -254,6 +260,16 @@ impl<D: Driver> State<D> {
         self.nodes
             .get_mut(index as usize)
             .ok_or_else(|| error!(InvalidNode, "the graph has no node {index}"))
+    }
+
+    fn check_own(&self) -> Result<()> {
+        ensure!(!self.is_child, InvalidOperation, "the graph has become part of another");
+        Ok(())
+    }
+
+    fn check_recording(&self) -> Result<()> {
+        ensure!(self.executable.is_none(), InvalidOperation, "the graph is finalized");
+        self.check_own()
     }
 
     fn executable(&self) -> Result<&D::Executable> {

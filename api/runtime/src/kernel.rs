@@ -52,7 +52,8 @@ pub enum Argument<'a, D: Driver> {
 impl<D: Driver> Argument<'_, D> {
     fn suits(&self, parameter: usize) -> bool {
         match self {
-            Self::Value(bytes) => bytes.len() == parameter,
+            // The drivers read as much as the parameter has, and UR's own suite relies on that.
+            Self::Value(bytes) => bytes.len() >= parameter,
             Self::Memory(..) => parameter == size_of::<Address>(),
             // SYCL's compilers make the offset 4 bytes wide.
             Self::Local(_) => parameter == 4 || parameter == 8,

@@ -11,9 +11,9 @@ pub(crate) type Marker<D> = Arc<<D as Streams>::Marker>;
 /// Markers on their way back to the pool.
 pub(crate) type Reached<D> = Vec<(MarkerKind, Marker<D>)>;
 
-/// The most spare markers of one kind. CUDA queues about a thousand launches on a stream before it
-/// blocks, so this covers a few streams that are as far behind as they can be.
-const MAX_SPARE_MARKERS: usize = 4096;
+/// The most spare markers of one kind: as many as a stream may leave unread, so that a program that
+/// reads its events in batches makes none after the first.
+const MAX_SPARE_MARKERS: usize = crate::queue::MAX_UNREAD as usize;
 
 pub(crate) struct Spares<D: Driver> {
     markers: Mutex<[Vec<Marker<D>>; 3]>,

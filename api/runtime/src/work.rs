@@ -16,7 +16,7 @@ pub(crate) type Held = Arc<dyn Send + Sync>;
 pub(crate) struct Site<'a, D: Driver> {
     pub context: &'a Context<D>,
     pub device: &'a Arc<Device<D>>,
-    /// The buffers that may have to be brought from another device.
+    /// The buffers that may have to be brought from another device, in the order of their keys.
     pub buffers: Vec<(Buffer<D>, Access)>,
     /// For a graph, whose commands run long after they are prepared: all that they use.
     pub held: Option<Vec<Held>>,
@@ -36,9 +36,9 @@ impl<'a, D: Driver> Site<'a, D> {
     }
 
     pub fn add_buffer(&mut self, buffer: &Buffer<D>, access: Access) {
-        match self.buffers.iter_mut().find(|(known, _)| known.is(buffer)) {
-            Some((_, known)) => *known = access.max(*known),
-            None => self.buffers.push((buffer.clone(), access)),
+        match self.buffers.binary_search_by_key(&buffer.key(), |(known, _)| known.key()) {
+            Ok(at) => self.buffers[at].1 = access.max(self.buffers[at].1),
+            Err(at) => self.buffers.insert(at, (buffer.clone(), access)),
         }
     }
 }

@@ -1,15 +1,46 @@
 //! Tells one release's loader from another's.
 
+use std::ops::Range;
+
 /// A hash of those of a library's dynamic symbols that are UR's, in any order.
 ///
 /// A loader exports every entry point, and a function that prints each struct and enumeration. So
 /// any of those that comes or goes changes the hash.
-pub fn fingerprint<'a>(symbols: impl Iterator<Item = &'a [u8]>) -> u64 {
-    // FNV-1a
-    let hash = |name: &[u8]| {
-        let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-        name.iter().fold(0xcbf2_9ce4_8422_2325, step)
+pub fn of_exports<'a>(symbols: impl Iterator<Item = &'a [u8]>) -> u64 {
+    hash(symbols.filter(|name| is_function(name)))
+}
+
+/// A hash of the names of UR's functions and constants among a library's strings.
+///
+/// From 2026.2 on libsycl has the loader built in, and exports none of it. But the loader logs each
+/// of these by name, so they are the same for all versions of one release.
+///
+/// `header` is the start of the library, and `read` gives the bytes at an offset into it.
+pub fn of_strings<'a>(header: &[u8], read: impl Fn(Range<usize>) -> &'a [u8]) -> Option<u64> {
+    const LOADED_AND_ONLY_READ: usize = 1 | 4 << 32;
+    let word = |at: usize| Some(usize::from_le_bytes(*header.get(at..)?.first_chunk()?));
+    let (first, count) = (word(0x20)?, word(0x38)? & 0xffff);
+    let mut segments = Vec::new();
+    for at in (0..count).map(|index| first + index * 56) {
+        let [kind, offset, address, size] = [0, 8, 16, 32].map(|field| word(at + field));
+        if kind? == LOADED_AND_ONLY_READ && offset == address {
+            segments.push(read(offset?..offset? + size?));
+        }
+    }
+    let is_name = |text: &&[u8]| {
+        (is_function(text) || text.starts_with(b"UR_"))
+            && text.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
     };
-    let of_ur = symbols.filter(|name| matches!(name, [b'u', b'r', b'A'..=b'Z', ..]));
-    of_ur.map(hash).fold(0, u64::wrapping_add)
+    let strings = segments.into_iter().flat_map(|segment| segment.split(|&byte| byte == 0));
+    Some(hash(strings.filter(is_name)))
+}
+
+fn is_function(name: &[u8]) -> bool {
+    matches!(name, [b'u', b'r', b'A'..=b'Z', ..])
+}
+
+/// The sum of each name's FNV-1a.
+fn hash<'a>(names: impl Iterator<Item = &'a [u8]>) -> u64 {
+    let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    names.map(|name| name.iter().fold(0xcbf2_9ce4_8422_2325, step)).fold(0, u64::wrapping_add)
 }

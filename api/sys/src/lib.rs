@@ -32,6 +32,8 @@ pub struct Release {
     /// Such as `2026.1`.
     pub name: &'static str,
     fingerprint: u64,
+    /// That of its libsycl, if the loader is built into that.
+    built_in: Option<u64>,
     /// The parts of `ur_dditable_t`, to which the first word of every handle points, in order.
     pub tables: &'static [Table],
     /// The values of its `ur_device_info_t`.

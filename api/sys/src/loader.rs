@@ -2,8 +2,9 @@
 
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
-use crate::fingerprint::fingerprint;
+use crate::fingerprint;
 use crate::{FUNCTION_NAMES, Getter, RELEASES, Release, Table, UR_API_VERSION_CURRENT};
 
 /// The start of glibc's `link_map`.
@@ -30,8 +31,10 @@ impl Release {
         unsafe {
             libc::dladdr1(address, info.as_mut_ptr(), &mut object, RTLD_DL_LINKMAP);
             let object = object.cast::<Object>().as_ref()?;
-            let found = fingerprint(object.symbol_names()?.split(|&byte| byte == 0));
-            let release = RELEASES.iter().find(|release| release.fingerprint == found)?;
+            let found = fingerprint::of_exports(object.symbol_names()?.split(|&byte| byte == 0));
+            let Some(release) = RELEASES.iter().find(|release| release.fingerprint == found) else {
+                return Self::built_into(info.assume_init().dli_fbase.cast());
+            };
             let library = libc::dlopen(object.path, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
             if library.is_null() {
                 return None;
@@ -42,6 +45,17 @@ impl Release {
             libc::dlclose(library);
             all_agree.then_some(release)
         }
+    }
+
+    /// # Safety
+    /// `base` is where a loaded library begins.
+    unsafe fn built_into(base: *const u8) -> Option<&'static Self> {
+        // SAFETY: the library's first page is mapped, as is each segment that its header lists.
+        let read = |part: Range<usize>| unsafe {
+            std::slice::from_raw_parts(base.add(part.start), part.len())
+        };
+        let found = fingerprint::of_strings(read(0..4096), read)?;
+        RELEASES.iter().find(|release| release.built_in == Some(found))
     }
 }
 

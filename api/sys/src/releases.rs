@@ -167,6 +167,7 @@ pub static RELEASES: &[Release] = &[
     Release {
         name: "2025.3",
         fingerprint: 0x178ae2380f96b07a,
+        built_in: None,
         tables: &[
             Table { getter: "urGetAdapterProcAddrTable", slots: &[0, 1, 2, 3, 4, 5, 6] },
             Table { getter: "urGetPlatformProcAddrTable", slots: &[7, 8, 9, 10, 11, 12] },
@@ -261,6 +262,7 @@ pub static RELEASES: &[Release] = &[
     Release {
         name: "2026.0",
         fingerprint: 0x161a6d71d0221714,
+        built_in: None,
         tables: &[
             Table { getter: "urGetAdapterProcAddrTable", slots: &[0, 1, 2, 3, 4, 5, 6] },
             Table { getter: "urGetPlatformProcAddrTable", slots: &[7, 8, 9, 10, 11, 12] },
@@ -389,6 +391,7 @@ pub static RELEASES: &[Release] = &[
     Release {
         name: "2026.1",
         fingerprint: 0xfa17233c6290e03d,
+        built_in: None,
         tables: &[
             Table { getter: "urGetAdapterProcAddrTable", slots: &[0, 1, 2, 3, 4, 5, 6] },
             Table { getter: "urGetPlatformProcAddrTable", slots: &[7, 8, 9, 10, 11, 12] },
@@ -527,6 +530,7 @@ pub static RELEASES: &[Release] = &[
     Release {
         name: "2026.2",
         fingerprint: 0x124bbab984ba7da5,
+        built_in: Some(0x8b5cf7c6792e17c3),
         tables: &[
             Table { getter: "urGetAdapterProcAddrTable", slots: &[0, 1, 2, 3, 4, 5, 6] },
             Table { getter: "urGetPlatformProcAddrTable", slots: &[7, 8, 9, 10, 11, 12] },

@@ -316,23 +316,28 @@ fn bad_arguments(rig: &Rig) {
 }
 
 fn objects_of_another_context(rig: &Rig) {
-    const CODE: ur_result_t = UR_RESULT_ERROR_INVALID_CONTEXT;
     let (queue, other) = (rig.queue(IN_ORDER), rig.apart());
-    refused!(
-        CODE,
-        urEnqueueMemBufferRead(
-            queue.0,
-            other.buffer(&[0_u8]),
-            true,
-            0,
-            1,
-            [0_u8].as_mut_ptr().cast(),
-            0,
-            null(),
-            null_mut()
-        )
-    );
-    Launch::new(queue, other.spin(0).0, &[1]).refused(CODE);
+    Launch::new(queue, other.spin(0).0, &[1]).refused(UR_RESULT_ERROR_INVALID_CONTEXT);
+    // A buffer is no mistake, as long as its context has the device.
+    let buffer = other.buffer(&[3_u8]);
+    assert_eq!(queue.read_buffer::<u8>(buffer, 1), [3]);
+    if rig.devices.len() > 1 {
+        let [_, second] = rig.pair();
+        refused!(
+            UR_RESULT_ERROR_INVALID_DEVICE,
+            urEnqueueMemBufferRead(
+                second.queue(IN_ORDER).0,
+                buffer,
+                true,
+                0,
+                1,
+                [0_u8].as_mut_ptr().cast(),
+                0,
+                null(),
+                null_mut()
+            )
+        );
+    }
     assert_usable(rig, queue);
 }
 
@@ -346,11 +351,7 @@ fn corrupt_images(rig: &Rig) {
         headed(b"URTICKH1"),
     ] {
         let create = || rig.try_program(&image, &[]).err().unwrap_or(UR_RESULT_SUCCESS);
-        api::expect_refusal(
-            "a program of a corrupt image",
-            UR_RESULT_ERROR_INVALID_NATIVE_BINARY,
-            create,
-        );
+        api::expect_refusal("a program of a corrupt image", UR_RESULT_ERROR_INVALID_BINARY, create);
     }
 }
 
@@ -400,7 +401,7 @@ fn times_without_profiling(rig: &Rig) {
     let event = rig.queue(IN_ORDER).barrier(&[]);
     refused!(
         UR_RESULT_ERROR_PROFILING_INFO_NOT_AVAILABLE,
-        urEventGetProfilingInfo(event.0, UR_PROFILING_INFO_COMMAND_END, 0, null_mut(), &mut 0)
+        urEventGetProfilingInfo(event.0, UR_PROFILING_INFO_COMMAND_END, 8, null_mut(), null_mut())
     );
 }
 

@@ -21,6 +21,8 @@ fn ranges_are_written_copied_and_filled(rig: &Rig) {
     enqueue!(urEnqueueMemBufferWrite(queue.0, first, false, 2, 4, written.as_ptr().cast()), &[]);
     enqueue!(urEnqueueMemBufferCopy(queue.0, first, second, 2, 0, 6), &[]);
     enqueue!(urEnqueueMemBufferFill(queue.0, second, pattern.as_ptr().cast(), 4, 8, 8), &[]);
+    // An empty accessor
+    enqueue!(urEnqueueMemBufferFill(queue.0, second, pattern.as_ptr().cast(), 4, 0, 0), &[]);
     assert_eq!(queue.read_buffer::<u16>(second, 8), [7, 8, 1, 2, 5, 6, 5, 6]);
 }
 

@@ -64,7 +64,7 @@ fn each_status_is_called_back_once_it_is_reached(rig: &Rig) {
 
 fn a_callback_does_not_wait_behind_another_queues(rig: &Rig) {
     let (gate, short, [held, free]) =
-        (rig.gate(), rig.spin(100_000).0, [IN_ORDER; 2].map(|it| rig.queue(it)));
+        (rig.gate(), rig.spin(100_000).0, [IN_ORDER, APART].map(|it| rig.queue(it)));
     free.launch(short, 1, &[]).wait();
     let last = watch(&held.launch(gate.kernel, 1, &[]), UR_EXECUTION_INFO_COMPLETE);
     let many = Vec::from_iter(
@@ -142,8 +142,8 @@ fn reusable_events_time_each_round(rig: &Rig) {
 }
 
 fn a_wait_is_for_the_signal_before_it(rig: &Rig) {
-    let (event, gate, [held, waiting, free]) =
-        (reusable(rig, 0), rig.gate(), [IN_ORDER; 3].map(|it| rig.queue(it)));
+    let (event, gate, [free, held, waiting]) =
+        (reusable(rig, 0), rig.gate(), [APART, IN_ORDER, IN_ORDER].map(|it| rig.queue(it)));
     waiting.barrier(&[&event]).wait();
     held.launch(gate.kernel, 1, &[]);
     signal(held, &event);

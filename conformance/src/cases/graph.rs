@@ -37,11 +37,11 @@ macro_rules! append {
 /// What a launch is appended with, beside its kernel and its number of work-items.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Links<'a> {
-    after: &'a [Point],
-    events: &'a [ur_event_handle_t],
-    alternatives: &'a [ur_kernel_handle_t],
-    event: *mut ur_event_handle_t,
-    handle: *mut Handle,
+    pub after: &'a [Point],
+    pub events: &'a [ur_event_handle_t],
+    pub alternatives: &'a [ur_kernel_handle_t],
+    pub event: *mut ur_event_handle_t,
+    pub handle: *mut Handle,
 }
 
 impl Graph {

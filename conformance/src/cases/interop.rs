@@ -14,7 +14,9 @@ cases![
     a_native_command_gets_its_buffers_from_another_device,
     barriers_cover_work_on_a_lent_stream,
     an_adopted_stream_is_a_queue,
+    an_event_outlives_the_applications_stream,
     events_order_work_both_ways,
+    a_native_command_in_a_graph_may_allocate,
     an_events_handle_stays_its_own,
     native_memory_is_known_and_can_be_a_buffer,
     modules_and_kernels_come_back_and_run,
@@ -171,6 +173,24 @@ fn an_adopted_stream_is_a_queue(rig: &Rig) {
     (0..200).for_each(|_| _ = later.launch(mix, 1, &[]).times().ordered());
 }
 
+fn an_event_outlives_the_applications_stream(rig: &Rig) {
+    let (vendor, kernel) = (Vendor::of(rig), rig.spin(2_000_000).0);
+    let stream = vendor.stream();
+    let queue = Queue(get!(urQueueCreateWithNativeHandle(stream, rig.context, rig.device, null())));
+    let (event, tag) = (queue.launch(kernel, 1, &[]), queue.tag(&[]));
+    ok!(urQueueRelease(queue.0));
+    vendor.call(["cuStreamDestroy_v2", "hipStreamDestroy"], &[stream]);
+    // Before it uses a slot again, a pool asks every stream whether it is done.
+    for _ in 0..3 {
+        ok!(urUSMFree(
+            rig.context,
+            get!(urUSMDeviceAlloc(rig.context, rig.device, null(), null_mut(), 1 << 20))
+        ));
+    }
+    event.wait();
+    tag.times().ordered();
+}
+
 fn events_order_work_both_ways(rig: &Rig) {
     let (vendor, data, gate) = (Vendor::of(rig), rig.upload(&[0_u32]), rig.gate());
     let ([before, behind], mix) = (
@@ -183,7 +203,10 @@ fn events_order_work_both_ways(rig: &Rig) {
     vendor.wait(stream, before.launch(gate.kernel, 1, &[]).0);
     vendor.fill(stream, data as usize, 2, 1);
     vendor.call(["cuEventRecord", "hipEventRecord"], &[marker, stream]);
-    let adopted = Event(get!(urEventCreateWithNativeHandle(marker, rig.context, null())));
+    // As `sycl::make_event` does. On both back ends the program then destroys the event itself.
+    let properties =
+        ur_event_native_properties_t { isNativeHandleOwned: !vendor.is_cuda, ..Default::default() };
+    let adopted = Event(get!(urEventCreateWithNativeHandle(marker, rig.context, &properties)));
     let last = behind.launch(mix, 1, &[&adopted]);
     assert!(![&adopted, &last].iter().any(|it| it.status() == UR_EVENT_STATUS_COMPLETE));
     gate.open();
@@ -249,11 +272,20 @@ fn native_memory_is_known_and_can_be_a_buffer(rig: &Rig) {
         UR_RESULT_ERROR_INVALID_VALUE,
         urMemBufferCreateWithNativeHandle(memory, rig.context, null(), &mut null_mut())
     );
+
+    let own = get!(urMemGetNativeHandle(rig.buffer(&[5_u32; 64]), rig.device));
+    let alias = get!(urMemBufferCreateWithNativeHandle(own, rig.context, null()));
+    assert_eq!(
+        (info!(usize, urMemGetInfo(alias, UR_MEM_INFO_SIZE)), queue.read_buffer::<u32>(alias, 1)),
+        (256, vec![5])
+    );
+    ok!(urMemRelease(alias));
 }
 
 fn modules_and_kernels_come_back_and_run(rig: &Rig) {
     let (_vendor, queue, data) = (Vendor::of(rig), rig.queue(IN_ORDER), rig.upload(&[0_u32]));
-    let (module, own) = (get!(urProgramGetNativeHandle(rig.program())), rig.kernel(c"mix"));
+    let unbuilt = rig.try_program(&rig.image(), &[]).unwrap();
+    let (module, own) = (get!(urProgramGetNativeHandle(unbuilt)), rig.kernel_of(unbuilt, c"mix"));
     let program = get!(urProgramCreateWithNativeHandle(module, rig.context, null()));
     let function = get!(urKernelGetNativeHandle(own.0));
     let kernels = [
@@ -272,8 +304,8 @@ fn modules_and_kernels_come_back_and_run(rig: &Rig) {
 
 fn a_command_buffer_takes_native_nodes(rig: &Rig) {
     let (vendor, queue, data) = (Vendor::of(rig), rig.queue(IN_ORDER), rig.upload(&[1_u32; 2]));
-    let ([graph, child], mix) = (
-        [(); 2].map(|()| Graph::new(rig, false, true)),
+    let ([graph, child, empty], mix) = (
+        [(); 3].map(|()| Graph::new(rig, false, false)),
         rig.kernel(c"mix").pointer(0, data).value(1, 1_u32),
     );
     let mut work: &dyn Fn() = &|| {
@@ -290,17 +322,61 @@ fn a_command_buffer_takes_native_nodes(rig: &Rig) {
             &[native, 0, 0, fill.as_ptr() as usize, context],
         );
     };
-    graph.launch(mix, 2, Links::default());
-    ok!(urCommandBufferAppendNativeCommandExp(
+    let append = |work: *mut &dyn Fn(), child: Graph, after: &[u32]| -> u32 {
+        get!(urCommandBufferAppendNativeCommandExp(
+            graph.0,
+            Some(run),
+            work.cast(),
+            child.0,
+            after.len() as u32,
+            after.as_ptr()
+        ))
+    };
+    // The child follows two branches, of which the second is slow.
+    let [quick, slow] =
+        [0, 5_000_000].map(|nanos| graph.launch(rig.spin(nanos).0, 1, Links::default()));
+    let mixed = graph.launch(mix, 2, Links { after: &[slow], ..Links::default() });
+    let filled = append(&raw mut work, child, &[quick, mixed]);
+    let mut nothing: &dyn Fn() = &|| {};
+    let last = append(&raw mut nothing, empty, &[filled]);
+    graph.launch(mix, 2, Links { after: &[last], ..Links::default() });
+    graph.finalize().submit(queue, &[]);
+    assert_eq!(queue.read::<u32>(data, 2), [16, 13]);
+}
+
+/// As a captured call of a library that uses `cudaMallocAsync` does.
+fn a_native_command_in_a_graph_may_allocate(rig: &Rig) {
+    let (vendor, queue) = (Vendor::of(rig), rig.queue(IN_ORDER));
+    if !vendor.is_cuda
+        || !vendor.has("cuGraphAddMemAllocNode")
+        || vendor.create(["cuDriverGetVersion", ""], &[]) < 12090
+    {
+        skip("this needs NVIDIA's driver for CUDA 12.9 or later");
+    }
+    let [graph, child] = [(); 2].map(|()| Graph::new(rig, false, false));
+    let mut work: &dyn Fn() = &|| {
+        let native = get!(urCommandBufferGetNativeHandleExp(child.0));
+        let device: usize = get!(urDeviceGetNativeHandle(rig.device));
+        // A `CUDA_MEM_ALLOC_NODE_PARAMS` for 4096 bytes on the device. The address comes last.
+        let mut wanted = [0; 15];
+        (wanted[0], wanted[1], wanted[13]) = (1, 1 | device << 32, 4096);
+        let first = vendor
+            .create(["cuGraphAddMemAllocNode", ""], &[native, 0, 0, wanted.as_mut_ptr() as usize]);
+        vendor.create(
+            ["cuGraphAddMemFreeNode", ""],
+            &[native, &raw const first as usize, 1, wanted[14]],
+        );
+    };
+    let _: u32 = get!(urCommandBufferAppendNativeCommandExp(
         graph.0,
         Some(run),
         (&raw mut work).cast(),
         child.0,
         0,
-        null(),
-        null_mut()
+        null()
     ));
-    graph.launch(mix, 2, Links::default());
-    graph.finalize().submit(queue, &[]);
-    assert_eq!(queue.read::<u32>(data, 2), [16, 13]);
+    ok!(urCommandBufferReleaseExp(child.0));
+    let graph = graph.finalize();
+    (0..2).for_each(|_| graph.submit(queue, &[]).wait());
+    ok!(urCommandBufferReleaseExp(graph.0));
 }

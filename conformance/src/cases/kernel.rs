@@ -231,7 +231,8 @@ fn a_launch_keeps_the_arguments_it_had(rig: &Rig) {
     let (pointer, buffer) = (rig.upload(&[1_u32]), rig.buffer(&[2_u32]));
     queue.launch(gate.kernel, 1, &[]);
     queue.launch(mix.pointer(0, pointer).value(1, 10_u32), 1, &[]);
-    queue.launch(mix.buffer(0, buffer).value(1, 20_u32), 1, &[]);
+    // A value may be wider than its parameter.
+    queue.launch(mix.buffer(0, buffer).value(1, 20_u64), 1, &[]);
     mix.value(1, 30_u32);
     gate.open();
     assert_eq!(

@@ -224,7 +224,12 @@ fn device_queries_are_the_releases_own(rig: &Rig) {
         );
     }
     if let Some(name) = own.constants.UR_DEVICE_INFO_MAX_WORK_GROUPS {
-        assert!(info!(usize, urDeviceGetInfo(rig.device, name)) >= 65535);
+        let sides =
+            info!([usize; 3], urDeviceGetInfo(rig.device, UR_DEVICE_INFO_MAX_WORK_GROUPS_3D));
+        assert_eq!(
+            info!(usize, urDeviceGetInfo(rig.device, name)),
+            sides.into_iter().fold(1, usize::saturating_mul)
+        );
     }
 }
 

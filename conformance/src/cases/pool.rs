@@ -12,6 +12,7 @@ cases![
     a_pool_has_its_own_zeroed_memory,
     a_queue_uses_again_what_it_frees,
     a_pool_keeps_its_threshold_and_its_limit,
+    a_small_limit_has_room_for_small_sizes,
     a_device_has_a_default_pool_and_a_current_one,
 ];
 
@@ -55,7 +56,7 @@ fn free(queue: Queue, memory: *mut c_void, after: &[&Event]) -> Event {
 }
 
 fn a_small_free_neither_blocks_nor_spoils_work_in_flight(rig: &Rig) {
-    let (held, other, gate) = (rig.queue(IN_ORDER), rig.queue(IN_ORDER), rig.gate());
+    let (held, other, gate) = (rig.queue(IN_ORDER), rig.queue(APART), rig.gate());
     let allocate = || get!(urUSMDeviceAlloc(rig.context, rig.device, null(), null_mut(), 64 << 10));
     let (source, kept) = (allocate(), rig.usm(UR_USM_TYPE_DEVICE, 4));
     other.fill(source, &[7], 4, &[]).wait();
@@ -190,19 +191,9 @@ fn a_pool_keeps_its_threshold_and_its_limit(rig: &Rig) {
             null_mut()
         )
     );
-    refused!(
-        UR_RESULT_ERROR_INVALID_USM_SIZE,
-        urEnqueueUSMDeviceAllocExp(
-            queue.0,
-            pool,
-            0,
-            null(),
-            0,
-            null(),
-            &mut null_mut(),
-            null_mut()
-        )
-    );
+    let (nothing, event) = allocate(queue, pool, 0);
+    assert!(nothing.is_null());
+    free(queue, nothing, &[&event]).wait();
     all.iter().for_each(|&memory| drop(free(queue, memory, &[])));
     refused!(
         UR_RESULT_ERROR_INVALID_MEM_OBJECT,
@@ -223,6 +214,13 @@ fn a_pool_keeps_its_threshold_and_its_limit(rig: &Rig) {
     }
     assert_eq!((figures(), figure(pool, UR_USM_POOL_INFO_RELEASE_THRESHOLD_EXP)), ([0; 4], 0));
     assert_usable(rig, queue);
+}
+
+fn a_small_limit_has_room_for_small_sizes(rig: &Rig) {
+    let (pool, queue) = (device_pool(rig, 128 << 10, 0), rig.queue(IN_ORDER));
+    let all = [1, 2, 3, 4, 5, 6, 7, 8].map(|size| allocate(queue, pool, size << 10).0);
+    assert!(figure(pool, UR_USM_POOL_INFO_RESERVED_HIGH_EXP) <= 128 << 10);
+    all.iter().for_each(|&memory| drop(free(queue, memory, &[])));
 }
 
 fn a_device_has_a_default_pool_and_a_current_one(rig: &Rig) {

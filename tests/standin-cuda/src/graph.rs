@@ -155,3 +155,15 @@ pub fn cuGraphLaunch(executable: CUgraphExec, on: CUstream) -> Result {
     // SAFETY: the driver's caller keeps what the nodes use.
     ran(unsafe { engine()?.launch_graph(&*stream(on)?, &*own(executable)?) })
 }
+
+/// The adapter calls this only for a child that cannot be copied, and here each one can.
+pub fn cuGraphAddNode_v2(
+    _: *mut CUgraphNode,
+    _: CUgraph,
+    _: *const CUgraphNode,
+    _: *const CUgraphEdgeData,
+    _: usize,
+    _: *mut CUgraphNodeParams,
+) -> Result {
+    Err(CUDA_ERROR_NOT_SUPPORTED)
+}

@@ -307,8 +307,8 @@ fn launch(
     arguments: *mut *mut c_void,
 ) -> Result {
     current()?.1.asserted.fetch_or(own::<Function, _>(function)?.asserts, SeqCst);
-    // SAFETY: the driver's caller answers for the kernel.
     with_twin(function, shape, arguments, |twin, launch| {
+        // SAFETY: the driver's caller answers for the kernel.
         ran(unsafe { engine()?.launch(&*stream(on)?, twin, &launch) })
     })
 }

@@ -30,6 +30,7 @@ extern "C" fn hsa_system_get_info(name: hsa_system_info_t, answer: Answer) -> hs
     match name {
         HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY => answer.put(1_000_000_000_u64),
         HSA_SYSTEM_INFO_TIMESTAMP => answer.put(signal::now()),
+        HSA_AMD_SYSTEM_INFO_VIRTUAL_MEM_API_SUPPORTED => answer.put(true),
         // The rest that HIP asks for are features.
         _ => answer.put(false),
     }
@@ -51,9 +52,8 @@ extern "C" fn hsa_agent_get_info(agent: u64, name: u32, answer: Answer) -> hsa_s
         HSA_AGENT_INFO_VERSION_MAJOR | HSA_AGENT_INFO_VERSION_MINOR => answer.put(1_u16),
         HSA_AGENT_INFO_EXTENSIONS => answer.put([0_u8; 128]),
         HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES => answer.put([0_u8; 8]),
-        HSA_AMD_AGENT_INFO_COOPERATIVE_QUEUES | HSA_AMD_AGENT_INFO_SVM_DIRECT_HOST_ACCESS => {
-            answer.put(false)
-        }
+        HSA_AMD_AGENT_INFO_COOPERATIVE_QUEUES => answer.put(true),
+        HSA_AMD_AGENT_INFO_SVM_DIRECT_HOST_ACCESS => answer.put(false),
         HSA_AMD_AGENT_INFO_HDP_FLUSH => answer
             .put([0, 1].map(|index| (&raw mut FLUSH_REGISTERS).cast::<u32>().wrapping_add(index))),
         HSA_AGENT_INFO_CACHE_SIZE => answer.put([16_u32 << 10, 8 << 20, 0, 0]),

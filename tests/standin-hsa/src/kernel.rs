@@ -51,6 +51,10 @@ extern "C" fn hsa_executable_symbol_get_info(
 ) -> hsa_status_t {
     match name {
         HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT => answer.put(symbol),
+        // HIP asks these only of a variable. The suite's one has 16 bytes, and lives in its descriptor.
+        HSA_EXECUTABLE_SYMBOL_INFO_TYPE => answer.put(0_u32),
+        HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_SIZE => answer.put(16_u32),
+        HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS => answer.put(symbol),
         HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_DYNAMIC_CALLSTACK => answer.put(false),
         _ => HSA_STATUS_ERROR,
     }
@@ -192,6 +196,8 @@ impl Processor {
                     height: word(13),
                 });
             }
+            // It prepares the barrier of a cooperative launch, which no twin uses.
+            ("gwsInit", _) => {}
             _ => panic!("the stand-in does not know HIP's kernel {name}"),
         }
     }

@@ -29,6 +29,8 @@ struct Release {
     slots: Vec<String>,
     /// What its loader exports.
     exports: Vec<String>,
+    /// The fingerprint of its libsycl, if the loader is built into that.
+    built_in: Option<u64>,
 }
 
 impl Release {
@@ -56,8 +58,9 @@ impl Release {
                 hidden.into_iter().chain([function]).map(String::from)
             })
             .collect();
+        let built_in = built_in(&prefix.join("lib"))?;
         let exports = exports(&prefix.join("lib/libur_loader.so.0"))?;
-        Ok(Self { name, bindings, slots, exports })
+        Ok(Self { name, bindings, slots, exports, built_in })
     }
 
     /// A function is in the table with the longest name that begins its own, or that table's `Exp`
@@ -95,6 +98,14 @@ fn exports(library: &Path) -> Result<Vec<String>> {
     ensure!(output.status.success(), "nm cannot read {}", library.display());
     let names = String::from_utf8(output.stdout)?;
     Ok(names.lines().filter_map(|line| line.split([' ', '@']).next()).map(Into::into).collect())
+}
+
+fn built_in(folder: &Path) -> Result<Option<u64>> {
+    let mut files = fs::read_dir(folder)?.filter_map(|entry| Some(entry.ok()?.path()));
+    let libsycl = files.find(|path| path.file_stem().is_some_and(|it| it == "libsycl.so"));
+    let bytes = fs::read(libsycl.context("a release has no libsycl")?)?;
+    let needs_loader = bytes.split(|&byte| byte == 0).any(|text| text == b"libur_loader.so.0");
+    Ok(fingerprint::of_strings(&bytes, |part| &bytes[part]).filter(|_| !needs_loader))
 }
 
 /// `types.rs`, `functions.rs` and `releases.rs`.
@@ -196,10 +207,11 @@ fn releases(all: &[Release], tables: &[String]) -> Result<String> {
         let queries = Vec::from_iter(release.constants().filter(is_query).map(|[.., it]| it));
         writeln!(
             listed,
-            "Release {{ name: {:?}, fingerprint: {:#x}, tables: &[{tables}], device_queries: &[{}], \
+            "Release {{ name: {:?}, fingerprint: {:#x}, built_in: {}, tables: &[{tables}], device_queries: &[{}], \
              constants: Constants {{ {constants} ..NONE }} }},",
             release.name,
-            fingerprint::fingerprint(release.exports.iter().map(String::as_bytes)),
+            fingerprint::of_exports(release.exports.iter().map(String::as_bytes)),
+            release.built_in.map_or("None".into(), |it| format!("Some({it:#x})")),
             queries.join(", "),
         )?;
     }

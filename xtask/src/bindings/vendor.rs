@@ -26,7 +26,7 @@ const CUDA_REQUIRED: &str = "cuInit cuDriverGetVersion cuGetErrorName cuGetError
     cuGraphAddMemsetNode cuGraphAddChildGraphNode cuGraphInstantiateWithFlags cuGraphExecDestroy \
     cuGraphExecKernelNodeSetParams cuGraphLaunch";
 /// The functions that older drivers lack.
-const CUDA_OPTIONAL: &str = "cuFuncGetParamInfo cuFuncGetName cuLaunchKernelEx";
+const CUDA_OPTIONAL: &str = "cuFuncGetParamInfo cuFuncGetName cuLaunchKernelEx cuGraphAddNode_v2";
 
 /// The header has only these functions' second versions, which came with CUDA 12. The first take
 /// the same parameters, and read the start of the same struct.
@@ -46,8 +46,8 @@ const HIP_REQUIRED: &str = "hipInit hipRuntimeGetVersion hipDrvGetErrorName hipG
     hipDeviceGetP2PAttribute hipDeviceEnablePeerAccess hipDeviceDisablePeerAccess \
     hipMemGetAllocationGranularity hipMemAddressReserve hipMemAddressFree hipMemCreate \
     hipMemRelease hipMemMap hipMemUnmap hipMemSetAccess hipStreamGetFlags hipStreamGetDevice \
-    hipGraphCreate hipGraphDestroy hipGraphAddEmptyNode hipGraphAddKernelNode hipGraphAddMemcpyNode \
-    hipGraphAddMemcpyNode1D hipGraphAddMemsetNode hipGraphAddChildGraphNode \
+    hipGraphGetNodes hipGraphCreate hipGraphDestroy hipGraphAddEmptyNode hipGraphAddKernelNode \
+    hipGraphAddMemcpyNode hipGraphAddMemcpyNode1D hipGraphAddMemsetNode hipGraphAddChildGraphNode \
     hipGraphInstantiateWithFlags hipGraphExecDestroy hipGraphExecKernelNodeSetParams hipGraphLaunch";
 const HIP_OPTIONAL: &str = "hipThreadExchangeStreamCaptureMode hipMemPrefetchAsync hipMemAdvise";
 

@@ -111,8 +111,8 @@ impl<D: Driver> Arguments<D> {
         let mut arguments = kernel.arguments.lock().clone();
         for argument in given {
             // SAFETY: it was taken from the caller, who keeps UR's contract.
-            arguments
-                .set(&kernel.inner, argument.index, unsafe { Stored::described(argument) }?)?;
+            let stored = unsafe { Stored::described(argument) }?;
+            arguments.set(&kernel.inner, argument.index, stored)?;
         }
         Ok(arguments)
     }

@@ -92,6 +92,10 @@ impl<D: Driver> Buffer<D> {
             UR_RESULT_ERROR_INVALID_SIZE,
             "the pattern's size, {length}, must be a power of two that divides the offset, {offset}"
         );
+        // UR's specification refuses this, but libsycl passes on the fill of an empty accessor.
+        if size == 0 {
+            return Ok(Command::nothing());
+        }
         Ok(Command::fill(self.range(offset, size)?, pattern.within(size)?))
     }
 }

@@ -1,6 +1,6 @@
 //! Contexts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::device::Device;
 use super::event::Event;
@@ -11,8 +11,6 @@ use super::usm::Allocations;
 pub(crate) struct Context<D: Driver> {
     pub inner: Arc<rt::Context<D>>,
     pub allocations: Allocations<D>,
-    /// What `urUSMImportExp` has pinned.
-    pub imported: Mutex<BTreeSet<Address>>,
     pub addresses: rt::AddressSpace<D>,
     pub pools: DevicePools<D>,
     /// The events of `urEventCreateExp`.
@@ -30,7 +28,7 @@ impl<D: Driver> Context<D> {
             allocations: Allocations::new(),
             addresses: rt::AddressSpace::new(&inner),
             pools: DevicePools::new(devices.len()),
-            imported: Mutex::default(),
+
             reusable: Mutex::default(),
             deleters: Mutex::default(),
             inner,

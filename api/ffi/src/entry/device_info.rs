@@ -250,7 +250,9 @@ impl<D: Driver> Api<D> {
             _ if is!(UR_DEVICE_INFO_IS_INTEGRATED_GPU) => {
                 info.flag(can.integrated && identity.device_type == UR_DEVICE_TYPE_GPU)
             }
-            _ if is!(UR_DEVICE_INFO_MAX_WORK_GROUPS) => info.value(it.max_groups[0]),
+            _ if is!(UR_DEVICE_INFO_MAX_WORK_GROUPS) => {
+                info.value(it.max_groups.into_iter().fold(1, usize::saturating_mul))
+            }
             _ if is!(UR_DEVICE_INFO_PREFERRED_VECTOR_WIDTH_LONG_LONG
                 | UR_DEVICE_INFO_NATIVE_VECTOR_WIDTH_LONG_LONG) =>
             {

@@ -127,8 +127,17 @@ impl<D: Driver> Api<D> {
         }
     }
 
-    pub fn urEventGetProfilingInfo(event: Lent<Event<D>>, name: u32, info: Info) -> Result {
-        require!(!info.has_no_room(), UR_RESULT_ERROR_INVALID_VALUE, "propSize is 0");
+    /// Unlike UR's other queries, this one may be given no place for any answer.
+    pub fn urEventGetProfilingInfo(
+        event: Lent<Event<D>>,
+        name: u32,
+        room: usize,
+        value: Option<Address>,
+        size: Option<Out<usize>>,
+    ) -> Result {
+        require!(room > 0 || value.is_none(), UR_RESULT_ERROR_INVALID_VALUE, "propSize is 0");
+        // SAFETY: the value is null, or has this much room.
+        let info = unsafe { Info::of_size(room, value.unwrap_or_default().as_ptr(), size) };
         let time = match name {
             UR_PROFILING_INFO_COMMAND_QUEUED => event.inner.queued(),
             UR_PROFILING_INFO_COMMAND_SUBMIT => event.inner.submit(),

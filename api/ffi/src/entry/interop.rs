@@ -142,7 +142,12 @@ impl<D: Driver> Api<D> {
                 inner = adopt(other);
             }
         }
-        out.put(Handle::create(Queue { inner: inner?, context: context.share(), flags }))
+        out.put(Handle::create(Queue {
+            inner: inner?,
+            context: context.share(),
+            flags,
+            references: Some(1.into()),
+        }))
     }
 
     pub fn urEventGetNativeHandle(_: Interop<D>, event: Lent<Event<D>>, out: Out<usize>) -> Result {
@@ -185,11 +190,13 @@ impl<D: Driver> Api<D> {
         out.put(Handle::create(Buffer::new(whole, context.share(), UR_MEM_FLAG_READ_WRITE)))
     }
 
+    /// There is a module only once the program is built, so this builds it if need be.
     pub fn urProgramGetNativeHandle(
         _: Interop<D>,
         program: Lent<Program<D>>,
         out: Out<usize>,
     ) -> Result {
+        program.inner.build(program.device(), "")?;
         out.put(program.inner.native(program.device())?)
     }
 

@@ -36,13 +36,15 @@ impl<D: Driver> Pool<D> {
     }
 }
 
+type WeakPool<D> = Weak<Handle<Pool<D>>>;
+
 /// The pools of a context.
 pub(crate) struct DevicePools<D: Driver> {
     /// Each with the address of the runtime's pool.
-    all: Mutex<Vec<(Address, Weak<Handle<Pool<D>>>)>>,
+    all: Mutex<Vec<(Address, WeakPool<D>)>>,
     /// For each device: its default pool, made on first use, and the one that it was told to use.
     default: Box<[OnceLock<Shared<Pool<D>>>]>,
-    current: Mutex<Box<[Weak<Handle<Pool<D>>>]>>,
+    current: Mutex<Box<[WeakPool<D>]>>,
 }
 
 impl<D: Driver> DevicePools<D> {
@@ -129,6 +131,10 @@ impl<D: Driver> Wanted<'_, D> {
         let pool = self.pool.map_or_else(current, |pool| Ok(pool.share()))?;
         let pool = pool.of(context)?;
         let submitted = target.submit(command, self.events, |queue, request| {
+            // libsycl passes on an `async_malloc` of no bytes, and later frees the null pointer.
+            if self.size == 0 {
+                return queue.enqueue(rt::Command::nothing(), request);
+            }
             let (allocation, event) = queue.allocate(pool, kind, self.size, request)?;
             address = context.allocations.insert(allocation);
             Ok(event)
@@ -268,8 +274,8 @@ impl<D: Driver> Api<D> {
             "propSize is {size}, and the value is a size_t"
         );
         match name {
-            // SAFETY: the value has this size.
             UR_USM_POOL_INFO_RELEASE_THRESHOLD_EXP => {
+                // SAFETY: the value has this size.
                 pool.inner.set_threshold(unsafe { value.as_ptr::<usize>().read_unaligned() })
             }
             UR_USM_POOL_INFO_RESERVED_HIGH_EXP => pool.inner.reset_most_reserved(),
@@ -299,12 +305,14 @@ impl<D: Driver> Api<D> {
     pub fn urEnqueueUSMFreeExp(
         target: Target<D>,
         _: Option<Lent<Pool<D>>>,
-        address: Address,
+        address: Option<Address>,
         events: Events<D>,
     ) -> Result {
-        let allocation = target.queue.context.allocations.remove(address)?;
-        target.submit(UR_COMMAND_ENQUEUE_USM_FREE_EXP, events, |queue, request| {
-            queue.free(allocation, request)
+        let allocation =
+            address.map(|it| target.queue.context.allocations.remove(it)).transpose()?;
+        target.submit(UR_COMMAND_ENQUEUE_USM_FREE_EXP, events, |queue, request| match allocation {
+            Some(allocation) => queue.free(allocation, request),
+            None => queue.enqueue(rt::Command::nothing(), request),
         })
     }
 }

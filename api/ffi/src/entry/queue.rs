@@ -1,5 +1,7 @@
 //! Queues.
 
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
 use rt::{NullStream, Priority, QueueOptions};
 
 use super::context::Context;
@@ -10,6 +12,9 @@ pub(crate) struct Queue<D: Driver> {
     pub inner: rt::Queue<D>,
     pub context: Shared<Context<D>>,
     pub flags: ur_queue_flags_t,
+    /// On a stream of the application's: its own references, apart from the events'. It may destroy
+    /// the stream once it has given up the last.
+    pub references: Option<AtomicU32>,
 }
 object!(Queue, ur_queue_handle_t_, UR_RESULT_ERROR_INVALID_QUEUE);
 
@@ -56,14 +61,20 @@ impl<D: Driver> Api<D> {
     ) -> Result {
         let flags = properties.map_or(0, |properties| properties.flags);
         let inner = rt::Queue::new(&context.inner, device.inner(), options(flags)?)?;
-        out.put(Handle::create(Queue { inner, context: context.share(), flags }))
+        out.put(Handle::create(Queue { inner, context: context.share(), flags, references: None }))
     }
 
     pub fn urQueueRetain(queue: Lent<Queue<D>>) -> Result {
+        if let Some(count) = &queue.references {
+            count.fetch_add(1, SeqCst);
+        }
         queue.retain()
     }
 
     pub fn urQueueRelease(queue: Released<Queue<D>>) -> Result {
+        if queue.0.references.as_ref().is_some_and(|count| count.fetch_sub(1, SeqCst) == 1) {
+            queue.0.inner.close();
+        }
         queue.release()
     }
 

@@ -244,15 +244,12 @@ impl<D: Driver> Api<D> {
     pub fn urUSMImportExp(context: Lent<Context<D>>, address: Address, size: usize) -> Result {
         require!(size > 0, UR_RESULT_ERROR_INVALID_SIZE, "the size is 0");
         // SAFETY: UR has the application keep the memory until it releases it.
-        if unsafe { context.inner.pin(address, size) }.is_ok() {
-            context.imported.lock().insert(address);
-        }
+        let _ = unsafe { context.inner.pin(address, size) };
         Ok(())
     }
 
     pub fn urUSMReleaseExp(context: Lent<Context<D>>, address: Address) -> Result {
-        let is_pinned = context.imported.lock().remove(&address);
-        Ok(if is_pinned { context.inner.unpin(address) } else { Ok(()) }?)
+        Ok(context.inner.unpin(address)?)
     }
 
     pub fn urEnqueueUSMMemcpy(

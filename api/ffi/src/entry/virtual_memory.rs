@@ -106,12 +106,7 @@ impl<D: Driver> Api<D> {
             flags,
             constants.UR_PHYSICAL_MEM_FLAGS_MASK.unwrap_or(0),
         )?;
-        let is_private = flags & constants.UR_PHYSICAL_MEM_FLAG_ENABLE_IPC.unwrap_or(0) == 0;
-        require!(
-            is_private,
-            UR_RESULT_ERROR_UNSUPPORTED_FEATURE,
-            "urtick has no inter-process memory"
-        );
+        // The flag for other processes only permits. It is asking for a handle that is refused.
         let inner = Arc::new(rt::PhysicalMemory::new(&context.inner, device.inner(), size)?);
         out.put(Handle::create(Physical { inner, context: context.share(), flags }))
     }

@@ -101,8 +101,8 @@ impl<D: Driver> Allocation<D> {
         Ok(Self::of(context, device, Region { kind, address, size }, origin))
     }
 
-    /// Takes in memory that the application allocated through the vendor's library, from
-    /// `address` to its end.
+    /// Takes in memory from `address` to the end of its allocation. That is one that the application
+    /// made through the vendor's library or, unless it is to be `owned`, one of the context's own.
     ///
     /// # Safety
     /// If it is `owned` it is freed with the result. Otherwise it outlives the result and its work.
@@ -114,12 +114,17 @@ impl<D: Driver> Allocation<D> {
                 address.0
             )
         };
-        let (device, whole) = context.foreign_memory(address)?.ok_or_else(unknown)?;
+        let mut found =
+            context.foreign_memory(address)?.map(|(device, whole)| (Arc::clone(device), whole));
+        if !owned {
+            context.for_each_pool(|pool| found = found.take().or_else(|| pool.slot_at(address)));
+        }
+        let (device, whole) = &found.ok_or_else(unknown)?;
         let offset = address.0 - whole.address.0;
         ensure!(!owned || offset == 0, InvalidValue, "only a whole allocation can be handed over");
         // SAFETY: as the caller promises.
         let block = owned.then(|| unsafe { Block::own(device, whole.kind, address, whole.size) });
-        let region = Region { address, size: whole.size - offset, ..whole };
+        let region = Region { address, size: whole.size - offset, ..*whole };
         Ok(Self::of(context, device, region, Origin::Adopted(block)))
     }
 

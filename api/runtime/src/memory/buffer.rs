@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
-use parking_lot::{Mutex, ReentrantMutexGuard};
+use parking_lot::{Mutex, MutexGuard};
 use urtick_driver::{ALLOCATION_ALIGNMENT, Address, Driver, MemoryKind, Result, Rows, ensure};
 
 use crate::queue::{Record, in_native_command};
@@ -21,6 +21,10 @@ struct Shared<D: Driver> {
     size: usize,
     /// By the device's place in the context. A copy never moves.
     copies: Vec<OnceCell<Allocation<D>>>,
+    /// The data, while no device has it, and then the device that it went to.
+    initial: Mutex<Option<Vec<u8>>>,
+    first_holder: OnceCell<usize>,
+    /// Held from when a command finds the buffer until it is on its stream.
     state: Mutex<State<D>>,
 }
 
@@ -29,8 +33,6 @@ struct State<D: Driver> {
     holders: Vec<(usize, Option<Arc<Record<D>>>)>,
     /// The last command of each stream that uses any copy.
     users: Vec<Arc<Record<D>>>,
-    /// The data, while no device has it.
-    initial: Option<Vec<u8>>,
 }
 
 impl<D: Driver> Clone for Buffer<D> {
@@ -56,7 +58,7 @@ impl<D: Driver> Buffer<D> {
         let (index, buffer) =
             (context.index_of(allocation.device())?, Self::empty(context, allocation.size()));
         buffer.0.copies[index].get_or_init(|| allocation);
-        buffer.0.state.lock().holders.push((index, None));
+        buffer.0.first_holder.get_or_init(|| index);
         Ok(buffer)
     }
 
@@ -73,15 +75,23 @@ impl<D: Driver> Buffer<D> {
             let copy = buffer.allocate(0, data)?;
             buffer.0.copies[0].get_or_init(|| copy);
         } else {
-            buffer.0.state.lock().initial = data.map(<[u8]>::to_vec);
+            *buffer.0.initial.lock() = data.map(<[u8]>::to_vec);
         }
         Ok(buffer)
     }
 
     fn empty(context: &Arc<Context<D>>, size: usize) -> Self {
         let copies = context.devices().iter().map(|_| OnceCell::new()).collect();
-        let state = Mutex::new(State { holders: Vec::new(), users: Vec::new(), initial: None });
-        Self(Arc::new(Shared { context: Arc::clone(context), size, copies, state }))
+        let state = Mutex::new(State { holders: Vec::new(), users: Vec::new() });
+        let (initial, first_holder) = Default::default();
+        Self(Arc::new(Shared {
+            context: Arc::clone(context),
+            size,
+            copies,
+            initial,
+            first_holder,
+            state,
+        }))
     }
 
     /// Its size in bytes.
@@ -100,7 +110,9 @@ impl<D: Driver> Buffer<D> {
     pub fn native(&self, device: &Arc<Device<D>>) -> Result<Address> {
         let mut site = Site::new(&self.0.context, device);
         let address = self.resolve(&mut site, Access::ReadWrite)?;
-        if let Some(migration) = Migration::plan(&site)?.filter(|_| !in_native_command()) {
+        if !in_native_command()
+            && let Some(migration) = Migration::plan(&site)?
+        {
             migration.after.iter().try_for_each(|it| it.timeline.wait(it.number))?;
             for copy in &migration.copies {
                 // SAFETY: both are whole copies of this buffer.
@@ -117,25 +129,26 @@ impl<D: Driver> Buffer<D> {
         copies.fold(0, |bits, copy| bits | copy.address().0) % ALLOCATION_ALIGNMENT
     }
 
+    /// The command may be of another context, as long as the buffer's has its device.
     pub(super) fn resolve(&self, site: &mut Site<'_, D>, access: Access) -> Result<Address> {
-        site.context.check_same(&self.0.context, "the buffer")?;
         site.hold(self);
         if self.0.copies.len() > 1 {
             site.add_buffer(self, access);
         }
-        self.address(site.context.index_of(site.device)?)
+        self.address(self.0.context.index_of(site.device)?)
     }
 
-    pub(crate) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+    /// Tells buffers apart, and gives the order in which they are locked.
+    pub(crate) fn key(&self) -> Address {
+        Address::of(Arc::as_ptr(&self.0))
     }
 
     fn address(&self, index: usize) -> Result<Address> {
         let create = || {
-            let mut state = self.0.state.lock();
-            let copy = self.allocate(index, state.initial.as_deref())?;
-            if state.initial.take().is_some() {
-                state.holders.push((index, None));
+            let mut initial = self.0.initial.lock();
+            let copy = self.allocate(index, initial.as_deref())?;
+            if initial.take().is_some() {
+                self.0.first_holder.get_or_init(|| index);
             }
             Ok(copy)
         };
@@ -154,14 +167,13 @@ impl<D: Driver> Buffer<D> {
     }
 }
 
-/// What a command needs so that its buffers are up to date on its device. No buffer of the context
-/// moves while this lives.
+/// What a command needs so that its buffers are up to date on its device. They stay locked while
+/// this lives.
 pub(crate) struct Migration<'a, D: Driver> {
     pub after: Vec<Arc<Record<D>>>,
     pub copies: Vec<Rows>,
-    buffers: &'a [(Buffer<D>, Access)],
-    device: usize,
-    _pinned: ReentrantMutexGuard<'a, ()>,
+    /// Each buffer, the place of the command's device in its context, and what is done with it.
+    buffers: Vec<(MutexGuard<'a, State<D>>, usize, Access)>,
 }
 
 impl<'a, D: Driver> Migration<'a, D> {
@@ -172,37 +184,45 @@ impl<'a, D: Driver> Migration<'a, D> {
     }
 
     fn plan_for(site: &'a Site<'_, D>) -> Result<Self> {
-        let (device, _pinned) =
-            (site.context.index_of(site.device)?, site.context.migration.lock());
-        let (mut after, mut copies) = (Vec::new(), Vec::new());
-        for (buffer, _) in &site.buffers {
-            let state = buffer.0.state.lock();
-            let (users, holders) = (state.users.clone(), state.holders.clone());
-            drop(state);
+        // Its own queue is locked, which another thread may be waiting for with these buffers.
+        ensure!(
+            !in_native_command(),
+            InvalidOperation,
+            "a native command cannot submit work on buffers of several devices"
+        );
+        let (mut after, mut copies, mut buffers) = (Vec::new(), Vec::new(), Vec::new());
+        for (buffer, access) in &site.buffers {
+            let (device, mut state) =
+                (buffer.0.context.index_of(site.device)?, buffer.0.state.lock());
+            let State { holders, users } = &mut *state;
+            if holders.is_empty() {
+                holders.extend(buffer.0.first_holder.get().map(|&first| (first, None)));
+            }
             if let Some((_, arrival)) = holders.iter().find(|(holder, _)| *holder == device) {
                 after.extend(arrival.clone());
             } else if let Some(&(holder, _)) = holders.first() {
                 // Those that write the source, and those that still use the old data here.
-                after.extend(users);
+                after.extend_from_slice(users);
                 copies.push(Rows::linear(
                     buffer.address(device)?,
                     buffer.address(holder)?,
                     buffer.size(),
                 ));
             }
+            buffers.push((state, device, *access));
         }
-        Ok(Self { after, copies, buffers: &site.buffers, device, _pinned })
+        Ok(Self { after, copies, buffers })
     }
 
     /// Notes that the copies are made, or that `command` makes them and uses the buffers.
     pub fn commit(self, command: Option<&Arc<Record<D>>>) {
-        for (buffer, access) in self.buffers {
-            let State { holders, users, .. } = &mut *buffer.0.state.lock();
-            if holders.iter().all(|(holder, _)| *holder != self.device) {
-                holders.push((self.device, command.filter(|_| !holders.is_empty()).cloned()));
+        for (mut state, device, access) in self.buffers {
+            let State { holders, users } = &mut *state;
+            if holders.iter().all(|(holder, _)| *holder != device) {
+                holders.push((device, command.filter(|_| !holders.is_empty()).cloned()));
             }
-            if *access == Access::ReadWrite {
-                holders.retain(|(holder, _)| *holder == self.device);
+            if access == Access::ReadWrite {
+                holders.retain(|(holder, _)| *holder == device);
             }
             if let Some(command) = command {
                 users.retain(|it| {

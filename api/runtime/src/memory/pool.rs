@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use urtick_driver::{
-    ALLOCATION_ALIGNMENT, Address, Driver, Fill, MemoryKind, Result, Word, ensure,
+    ALLOCATION_ALIGNMENT, Address, Driver, Fill, MemoryKind, Region, Result, Word, ensure,
 };
 
 use crate::queue::Record;
@@ -66,6 +66,8 @@ pub struct PoolUsage {
 pub struct MemoryPool<D: Driver> {
     devices: Vec<Arc<Device<D>>>,
     state: Mutex<State<D>>,
+    /// Held while retired slots are looked at, so that whoever needs them all can wait for that.
+    reclaiming: Mutex<()>,
 }
 
 /// Slots of one class can stand for each other.
@@ -87,12 +89,15 @@ pub(super) struct Slot {
 
 struct Slab<D: Driver> {
     block: Block<D>,
+    class: Class,
     free: Vec<Address>,
 }
 
 struct State<D: Driver> {
     options: PoolOptions,
     usage: PoolUsage,
+    /// The bytes of the slots that are allocated, with their padding.
+    live: usize,
     slabs: BTreeMap<Address, Slab<D>>,
     /// The slabs that have a free slot.
     open: BTreeSet<(Class, Address)>,
@@ -154,9 +159,9 @@ impl<D: Driver> MemoryPool<D> {
     }
 
     pub(crate) fn on(devices: &[Arc<Device<D>>], options: PoolOptions) -> Self {
-        let (usage, slabs, open, retired, freed) = Default::default();
-        let state = Mutex::new(State { options, usage, slabs, open, retired, freed });
-        Self { devices: devices.to_vec(), state }
+        let (usage, live, slabs, open, retired, freed) = Default::default();
+        let state = Mutex::new(State { options, usage, live, slabs, open, retired, freed });
+        Self { devices: devices.to_vec(), state, reclaiming: Mutex::new(()) }
     }
 
     /// Its properties.
@@ -194,7 +199,10 @@ impl<D: Driver> MemoryPool<D> {
 
     /// Gives back what lies beyond the threshold, if that takes no waiting.
     pub(crate) fn tidy(&self) {
-        if self.state.lock().has_surplus() && self.reclaim(false) {
+        let state = self.state.lock();
+        let is_due = state.has_surplus() && !(state.freed.is_empty() && state.retired.0.is_empty());
+        drop(state);
+        if is_due && self.reclaim(false) {
             self.release(State::has_surplus);
         }
     }
@@ -208,13 +216,15 @@ impl<D: Driver> MemoryPool<D> {
         used: usize,
         queue: Option<&Queue<D>>,
     ) -> Result<(Slot, Option<Arc<Record<D>>>)> {
-        let index = self.devices.iter().position(|own| std::ptr::eq(&**own, device));
-        ensure!(index.is_some(), InvalidContext, "the pool is of another context");
+        // It looks after its slots by watching these devices, so they must be all that can use them.
+        let is_own =
+            self.devices.iter().map(Arc::as_ptr).eq(context.devices().iter().map(Arc::as_ptr));
+        ensure!(is_own, InvalidContext, "the pool is of another context");
         let mut state = self.state.lock();
         let options = state.options;
         let is_pooled = options.pools(kind, used);
         let size = if is_pooled || queue.is_some() { round(used) } else { used };
-        let class = Class { device: index.unwrap_or_default(), kind, size };
+        let class = Class { device: context.index_of(device)?, kind, size };
         if let Some(slot) = state.take(class, used) {
             return Ok((slot, None));
         }
@@ -223,10 +233,14 @@ impl<D: Driver> MemoryPool<D> {
         };
         if let Some(index) = state.freed.iter().rposition(suits) {
             let (slot, record) = state.freed.remove(index);
-            state.count(0, used);
+            state.count(class, used);
             return Ok((Slot { used, ..slot }, Some(record)));
         }
+        let oldest =
+            state.freed.iter().find(|(slot, _)| slot.class == class).map(|it| Arc::clone(&it.1));
         drop(state);
+        // Nothing else may have looked whether that free is done. If the look fails, it is not.
+        let _ = oldest.map(|free| free.timeline.poll(free.number));
 
         let is_idle = self.reclaim(false);
         let found = self.state.lock().take(class, used);
@@ -240,14 +254,34 @@ impl<D: Driver> MemoryPool<D> {
 
     /// Adds a slab, and takes a slot.
     fn grow(&self, class: Class, slots: usize, used: usize) -> Result<Slot> {
-        let (device, size) = (&self.devices[class.device], class.size * slots);
-        let (PoolOptions { limit, zeroed, .. }, reserved) = (self.options(), self.usage().reserved);
+        let mut state = self.state.lock();
+        let (PoolOptions { limit, zeroed, .. }, reserved) = (state.options, state.usage.reserved);
         let limit = limit.unwrap_or(usize::MAX);
+        // A pool with a limit keeps room for other sizes.
+        let room = limit.saturating_sub(reserved) / class.size;
+        let slots = slots.min(room.div_ceil(8));
         ensure!(
-            size <= limit.saturating_sub(reserved),
+            slots > 0,
             OutOfDeviceMemory,
-            "the pool has {reserved} bytes, and {size} more would exceed its limit of {limit}"
+            "the pool has {reserved} bytes, and {} more would exceed its limit of {limit}",
+            class.size
         );
+        state.usage.reserved += slots * class.size;
+        drop(state);
+
+        let block = self.allocate(class, slots * class.size, zeroed);
+        let mut state = self.state.lock();
+        let block = block.inspect_err(|_| state.usage.reserved -= slots * class.size)?;
+        let first = block.address;
+        let free = (1..slots).rev().map(|slot| first + slot * class.size).collect();
+        state.open.extend((slots > 1).then_some((class, first)));
+        state.slabs.insert(first, Slab { block, class, free });
+        state.count(class, used);
+        Ok(Slot { address: first, slab: first, class, used })
+    }
+
+    fn allocate(&self, class: Class, size: usize, zeroed: bool) -> Result<Block<D>> {
+        let device = &self.devices[class.device];
         let to = device.open()?.allocate(class.kind, size)?;
         // SAFETY: it is new.
         let block = unsafe { Block::own(device, class.kind, to, size) };
@@ -256,18 +290,27 @@ impl<D: Driver> MemoryPool<D> {
             // SAFETY: the block outlives the fill, which is waited for.
             device.run_now(|stream| unsafe { device.driver.fill(stream, &zeros) })?;
         }
-        let free: Vec<_> = (1..slots).rev().map(|slot| to + slot * class.size).collect();
-        let mut state = self.state.lock();
-        state.open.extend((slots > 1).then_some((class, to)));
-        state.slabs.insert(to, Slab { block, free });
-        state.count(size, used);
-        Ok(Slot { address: to, slab: to, class, used })
+        Ok(block)
+    }
+
+    /// The slot that an address lies in, and its device.
+    pub(super) fn slot_at(&self, address: Address) -> Option<(Arc<Device<D>>, Region)> {
+        let state = self.state.lock();
+        let (&first, Slab { block, class, .. }) = state.slabs.range(..=address).next_back()?;
+        let offset = Some(address.0 - first.0).filter(|&offset| offset < block.size)?;
+        let slot = Region {
+            kind: class.kind,
+            address: first + (offset - offset % class.size),
+            size: class.size,
+        };
+        Some((Arc::clone(&block.device), slot))
     }
 
     /// Takes a slot back, which only work up to `last` uses, or without that any work so far.
     pub(super) fn give_back(&self, slot: Slot, last: Option<Arc<Record<D>>>) {
         let mut state = self.state.lock();
         state.usage.used -= slot.used;
+        state.live -= slot.class.size;
         if let Some(last) = last {
             return state.freed.push((slot, last));
         }
@@ -275,7 +318,8 @@ impl<D: Driver> MemoryPool<D> {
         if is_alone && !state.options.pools(slot.class.kind, slot.used) {
             let _freed_after_the_wait = state.remove(slot.slab);
             drop(state);
-            return self.drain();
+            self.drain();
+            return;
         }
         state.retired.0.push(slot);
         state.retired.1 += slot.class.size;
@@ -289,6 +333,8 @@ impl<D: Driver> MemoryPool<D> {
     /// Frees the slots that no work uses any more, or with `wait` all. Returns whether the devices
     /// were found idle.
     fn reclaim(&self, wait: bool) -> bool {
+        let turn = if wait { Some(self.reclaiming.lock()) } else { self.reclaiming.try_lock() };
+        let Some(_turn) = turn else { return false };
         // Taken out first, because what is found holds only for what was given back before.
         let (mut retired, mut freed) = {
             let mut state = self.state.lock();
@@ -297,10 +343,8 @@ impl<D: Driver> MemoryPool<D> {
         if retired.0.is_empty() && freed.is_empty() && !self.state.lock().has_surplus() {
             return false;
         }
-        if wait {
-            self.drain();
-        }
-        let is_idle = wait || self.devices.iter().all(|device| device.is_idle());
+        let is_idle =
+            if wait { self.drain() } else { self.devices.iter().all(|device| device.is_idle()) };
         let is_done = |(_, last): &mut (Slot, Arc<Record<D>>)| is_idle || last.is_finished();
         let mut clean: Vec<_> = freed.extract_if(.., is_done).map(|(slot, _)| slot).collect();
         if is_idle {
@@ -338,8 +382,8 @@ impl<D: Driver> MemoryPool<D> {
         }
     }
 
-    fn drain(&self) {
-        self.devices.iter().for_each(|device| device.drain());
+    fn drain(&self) -> bool {
+        self.devices.iter().filter(|device| !device.drain()).count() == 0
     }
 }
 
@@ -352,7 +396,7 @@ impl<D: Driver> State<D> {
         if free.is_empty() {
             self.open.remove(&(class, slab));
         }
-        self.count(0, used);
+        self.count(class, used);
         Some(Slot { address, slab, class, used })
     }
 
@@ -360,15 +404,16 @@ impl<D: Driver> State<D> {
         self.slabs.remove(&slab).inspect(|slab| self.usage.reserved -= slab.block.size)
     }
 
-    fn count(&mut self, reserved: usize, used: usize) {
+    /// Counts a slot as allocated.
+    fn count(&mut self, class: Class, used: usize) {
         let usage = &mut self.usage;
-        (usage.reserved, usage.used) = (usage.reserved + reserved, usage.used + used);
+        (self.live, usage.used) = (self.live + class.size, usage.used + used);
         usage.most_reserved = usage.most_reserved.max(usage.reserved);
         usage.most_used = usage.most_used.max(usage.used);
     }
 
     fn has_surplus(&self) -> bool {
-        self.usage.reserved - self.usage.used > self.options.threshold
+        self.usage.reserved - self.live > self.options.threshold
     }
 }
 

@@ -119,21 +119,6 @@ impl<D: Driver> Context<D> {
         let mut copy = Command::copy(to, from).prepare(&mut Site::new(self, &device))?;
         device.run_now(|stream| copy.issue(&device.driver, stream))
     }
-
-    /// Pins the application's own memory, which makes copies to and from it faster.
-    ///
-    /// # Safety
-    /// The range stays valid until it is unpinned.
-    pub unsafe fn pin(&self, address: Address, size: usize) -> Result<()> {
-        // SAFETY: the promise is passed on.
-        unsafe { self.any_device().open()?.pin(address, size) }
-    }
-
-    /// Undoes [`pin`](Self::pin), once the work on the context's devices is done.
-    pub fn unpin(&self, address: Address) -> Result<()> {
-        self.drain();
-        self.any_device().open()?.unpin(address)
-    }
 }
 
 impl<D: Driver> Queue<D> {

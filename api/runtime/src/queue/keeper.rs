@@ -18,7 +18,7 @@ use crate::threads;
 /// How long, and how many, finished commands may lie unread. Reading while another thread submits
 /// slows that thread, so a program that reads each batch after waiting for it is left alone.
 const PATIENCE: Duration = Duration::from_secs(2);
-const MAX_UNREAD: u64 = 16384;
+pub(crate) const MAX_UNREAD: u64 = 16384;
 
 pub(crate) struct Keeper<D: Driver> {
     state: Mutex<State<D>>,

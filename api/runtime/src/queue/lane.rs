@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
+use parking_lot::RwLock;
 use urtick_driver::{Driver, Result, StreamKind};
 
 use super::Timeline;
@@ -12,17 +13,28 @@ pub(crate) struct Lane<D: Driver> {
     stream: OnceCell<D::Stream>,
     /// The kind of stream to make on first use, or `None` if it is the application's.
     kind: Option<StreamKind>,
+    /// Whether the application may have destroyed the stream by now.
+    detached: RwLock<bool>,
     pub timeline: Arc<Timeline<D>>,
 }
 
 impl<D: Driver> Lane<D> {
     pub fn new(timeline: Timeline<D>, kind: StreamKind) -> Arc<Self> {
-        Arc::new(Self { stream: OnceCell::new(), kind: Some(kind), timeline: Arc::new(timeline) })
+        Arc::new(Self {
+            stream: OnceCell::new(),
+            kind: Some(kind),
+            detached: false.into(),
+            timeline: Arc::new(timeline),
+        })
     }
 
     pub fn on(timeline: Timeline<D>, stream: D::Stream) -> Arc<Self> {
-        let lane =
-            Arc::new(Self { stream: stream.into(), kind: None, timeline: Arc::new(timeline) });
+        let lane = Arc::new(Self {
+            stream: stream.into(),
+            kind: None,
+            detached: false.into(),
+            timeline: Arc::new(timeline),
+        });
         lane.timeline.device.add_lane(&lane);
         lane
     }
@@ -37,20 +49,30 @@ impl<D: Driver> Lane<D> {
         })
     }
 
-    /// The stream, if it has been made.
-    pub fn existing(&self) -> Option<&D::Stream> {
-        self.stream.get()
+    /// Whether all work on the stream is done. With `wait`, this waits for that.
+    pub fn is_done(&self, wait: bool) -> Result<bool> {
+        let (detached, driver) = (self.detached.read(), &self.timeline.device.driver);
+        match self.stream.get().filter(|_| !*detached) {
+            None => Ok(true),
+            Some(stream) if wait => driver.synchronize_stream(stream).map(|()| true),
+            Some(stream) => driver.stream_done(stream),
+        }
     }
 
-    pub fn is_done(&self) -> Result<bool> {
-        self.existing().map_or(Ok(true), |stream| self.timeline.device.driver.stream_done(stream))
+    pub fn has_stream(&self) -> bool {
+        self.stream.get().is_some()
     }
 
     /// Waits for the commands so far, without the queue's lock.
     pub fn wait(&self) -> Result<()> {
-        let (count, driver) = (self.timeline.count(), &self.timeline.device.driver);
-        self.existing().map_or(Ok(()), |stream| driver.synchronize_stream(stream))?;
+        let count = self.timeline.count();
+        self.is_done(true)?;
         self.timeline.finish(count)
+    }
+
+    /// Makes sure that no thread uses the stream again.
+    pub fn detach(&self) {
+        *self.detached.write() = true;
     }
 }
 

@@ -20,7 +20,7 @@ use crate::work::{Job, Site};
 use crate::{Command, Context, Device, Event};
 
 pub(crate) use entry::{Record, Stamp};
-pub(crate) use keeper::Keeper;
+pub(crate) use keeper::{Keeper, MAX_UNREAD};
 pub(crate) use lane::Lane;
 pub(crate) use native::in_native_command;
 pub(crate) use submit::Dependency;
@@ -202,8 +202,13 @@ impl<D: Driver> Queue<D> {
         let issued = self.issue(&mut order, index, &mut command, &after, &plan);
         drop(order);
         let record = issued.as_ref().ok().and_then(Option::as_ref);
-        if let Some((migration, record)) = migration.zip(record) {
-            migration.commit(Some(record));
+        match (migration, record) {
+            (Some(migration), Some(record)) => migration.commit(Some(record)),
+            // A transfer that nothing knows of may not land after a later command's writes.
+            (Some(migration), None) if !migration.copies.is_empty() => {
+                drop(self.lanes[index].wait())
+            }
+            _ => {}
         }
         if let (Some(Job::Graph(graph)), Some(record)) = (command.job.take(), record) {
             graph.launched(record)?;
@@ -226,8 +231,20 @@ impl<D: Driver> Queue<D> {
     /// Waits for all commands that were submitted before the call.
     pub fn finish(&self) -> Result<()> {
         (0..self.lanes.len()).try_for_each(|index| self.finish_lane(index))?;
-        self.context.other_pools().iter().for_each(|pool| pool.tidy());
+        self.context.for_each_pool(|pool| pool.tidy());
         Ok(())
+    }
+
+    /// Waits for its commands and lets go of its streams, as dropping it does. It then refuses
+    /// commands, and its events stay valid.
+    pub fn close(&self) {
+        self.order.lock().closed = true;
+        // This also empties the timelines, whose entries refer back to them.
+        for (index, lane) in self.lanes.iter().enumerate() {
+            let settle = |()| lane.timeline.settle(lane.timeline.finished());
+            lane.timeline.close(self.finish_lane(index).and_then(settle).err());
+            lane.detach();
+        }
     }
 
     /// Whether a command is one of this queue's.
@@ -237,17 +254,14 @@ impl<D: Driver> Queue<D> {
 
     /// Whether all commands are done. This does not block.
     pub fn is_idle(&self) -> Result<bool> {
-        let done = |stream: &D::Stream| self.device.driver.stream_done(stream);
         // A submission that holds the lock for longer is waiting for the device.
         let patience = Duration::from_millis(10);
-        let is_idle = |index| self.observe(index, || Ok(self.order.try_lock_for(patience)), done);
+        let is_idle = |index| self.observe(index, || Ok(self.order.try_lock_for(patience)), false);
         (0..self.lanes.len()).try_fold(true, |idle, index| Ok(idle && is_idle(index)?))
     }
 
     fn finish_lane(&self, index: usize) -> Result<()> {
-        let wait =
-            |stream: &D::Stream| self.device.driver.synchronize_stream(stream).map(|()| true);
-        self.observe(index, || self.lock().map(Some), wait).map(drop)
+        self.observe(index, || self.lock().map(Some), true).map(drop)
     }
 
     /// Asks whether a lane's stream is done, and if so notes what has finished with it.
@@ -255,15 +269,17 @@ impl<D: Driver> Queue<D> {
         &'a self,
         index: usize,
         lock: impl Fn() -> Result<Option<MutexGuard<'a, Order<D>>>>,
-        done: impl Fn(&D::Stream) -> Result<bool>,
+        wait: bool,
     ) -> Result<bool> {
         let timeline = &self.lanes[index].timeline;
-        let Some(stream) = self.lanes[index].existing() else { return Ok(true) };
+        if !self.lanes[index].has_stream() {
+            return Ok(true);
+        }
         let (count, waits) = {
             let Some(order) = lock()? else { return Ok(false) };
             (timeline.count(), order.waits(index))
         };
-        if !done(stream)? {
+        if !self.lanes[index].is_done(wait)? {
             return Ok(false);
         }
         waits.iter().try_for_each(|record| record.timeline.finish(record.number))?;
@@ -272,11 +288,7 @@ impl<D: Driver> Queue<D> {
 }
 
 impl<D: Driver> Drop for Queue<D> {
-    /// Empties the timelines, whose entries refer back to them.
     fn drop(&mut self) {
-        for (index, lane) in self.lanes.iter().enumerate() {
-            let settle = |()| lane.timeline.settle(lane.timeline.finished());
-            lane.timeline.close(self.finish_lane(index).and_then(settle).err());
-        }
+        self.close();
     }
 }

@@ -32,7 +32,7 @@ impl<D: Driver> Queue<D> {
     ///
     /// # Safety
     /// `native` is a stream. If it is `owned` it is destroyed with the result, and otherwise it
-    /// outlives the result.
+    /// lives until the result is [closed](Self::close) or dropped.
     pub unsafe fn adopt(
         context: &Arc<Context<D>>,
         device: &Arc<Device<D>>,

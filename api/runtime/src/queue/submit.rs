@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use urtick_driver::{Driver, HostTime, MarkerKind, Result, Rows, Work};
+use urtick_driver::{Driver, HostTime, MarkerKind, Result, Rows, Work, ensure};
 
 use super::entry::Markers;
 use super::{NullStream, Queue, Record};
@@ -33,6 +33,7 @@ pub(super) struct Order<D: Driver> {
     tails: Box<[Tail<D>]>,
     /// The lane last given to a command that follows no other.
     turn: usize,
+    pub closed: bool,
 }
 
 /// The end of a lane.
@@ -61,7 +62,7 @@ impl<D: Driver> Order<D> {
             barrier: None,
             waits: Vec::new(),
         };
-        Self { tails: (0..lanes).map(tail).collect(), turn: 0 }
+        Self { tails: (0..lanes).map(tail).collect(), turn: 0, closed: false }
     }
 
     /// What a lane has waited for since its last marker.
@@ -96,6 +97,7 @@ impl<D: Driver> Queue<D> {
         after: &[Dependency<D>],
         &Plan { joins, copies, needs_record, timed, queued }: &Plan<'_>,
     ) -> Result<Option<Arc<Record<D>>>> {
+        ensure!(!order.closed, InvalidOperation, "the queue is closed");
         let (device, stream) = (&*self.device, self.lanes[index].stream()?);
         let mut queued_marker = None;
         if timed {
@@ -169,6 +171,7 @@ impl<D: Driver> Queue<D> {
 
     /// Notes that the application has the first lane's stream.
     pub(super) fn expose(&self, order: &mut Order<D>) -> Result<()> {
+        ensure!(!order.closed, InvalidOperation, "the queue is closed");
         (order.tails[0].exposed, order.tails[0].in_flight_until) = (true, None);
         self.order_after(order, 0, &[], false)
     }
