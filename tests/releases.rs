@@ -107,7 +107,6 @@ fn an_older_loader_gets_one_line_and_no_adapter() {
         ask(&prefix, &loader(&prefix), false, ""),
         ("unknown with 0\n".into(), UNKNOWN.into())
     );
-    assert_eq!(ask(&prefix, &loader(&prefix), true, "").0, "unknown with 0\n");
 }
 
 /// A copy of a library with one of UR's names changed, which stands for a later release.
@@ -123,6 +122,7 @@ fn a_loader_that_differs_by_one_name_is_refused(prefix: &Path) {
     let changed = common::scratch().join("libur_loader_changed.so");
     change(&loader(prefix), b"\0urPrintDeviceInfo\0", &changed);
     assert_eq!(ask(prefix, &changed, false, ""), ("unknown with 0\n".into(), UNKNOWN.into()));
+    assert_eq!(ask(prefix, &changed, true, ""), ("unknown with 0\n".into(), UNKNOWN.repeat(2)));
 
     let later = common::scratch().join("later");
     change(

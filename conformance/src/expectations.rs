@@ -5,14 +5,14 @@ pub type Expectation = (&'static str, &'static str);
 
 const UNCHECKED: &str = "it does not check this, or leaves it to UR's optional validation layer";
 const SILENT: &str = "the code is right, but there is no message";
+const MISSING: &str = "it does not have a function that the case needs";
+const OTHER_CODE: &str = "an error has another code";
+const SHIFTED: &str = "built from source, its table lacks a slot that the packaged loader's has";
 
 /// The CUDA adapter of oneapi-src/unified-runtime at 8826ea805.
 pub const UPSTREAM_CUDA: &[Expectation] = &[
     ("platform::every_slot_is_filled", "it leaves some slots null"),
-    (
-        "platform::handles_lead_to_the_whole_table",
-        "built from source, its table lacks a slot that the packaged loader's has",
-    ),
+    ("platform::handles_lead_to_the_whole_table", SHIFTED),
     (
         "platform::every_required_device_query_is_answered",
         "MAX_READ_WRITE_IMAGE_ARGS has no answer",
@@ -57,4 +57,51 @@ pub const UPSTREAM_CUDA: &[Expectation] = &[
     ("bad_input::a_missing_kernel", SILENT),
     ("bad_input::times_without_profiling", SILENT),
     ("bad_input::a_function_that_is_not_supported", SILENT),
+    (
+        "platform::device_queries_are_the_releases_own",
+        "it answers queries that the release does not have",
+    ),
+    (
+        "platform::what_is_not_supported_is_said_to_be_so",
+        "it has images, which the case takes to be absent",
+    ),
+    ("usm::a_2d_fill_goes_on_from_row_to_row", MISSING),
+    ("usm::shared_memory_is_prefetched_to_the_host", "it takes a flag that 2025.3 lacks"),
+    ("usm::a_context_copies_without_a_queue", "it aborts"),
+    ("usm::imported_memory_is_copied", MISSING),
+    (
+        "pool::a_small_free_neither_blocks_nor_spoils_work_in_flight",
+        "a call waits for the running kernel",
+    ),
+    ("pool::a_pool_has_its_own_zeroed_memory", MISSING),
+    ("pool::a_queue_uses_again_what_it_frees", "it gives new addresses"),
+    ("pool::a_pool_keeps_its_threshold_and_its_limit", OTHER_CODE),
+    ("pool::a_small_limit_has_room_for_small_sizes", "a pool reserves more than its limit"),
+    ("pool::a_device_has_a_default_pool_and_a_current_one", MISSING),
+    (
+        "virtual_memory::memory_keeps_its_data_at_another_address",
+        "an unmap does not wait for the work that uses the memory",
+    ),
+    ("virtual_memory::access_is_kept_for_each_mapping", "it reports no access as 0"),
+    ("virtual_memory::mistakes_are_refused", SILENT),
+    ("buffer::a_map_of_pinned_memory_does_not_block", "the mapped contents are out of date"),
+    ("program::compiled_programs_link_into_one", MISSING),
+    ("program::a_link_resolves_symbols_or_has_a_log", "it aborts"),
+    ("program::a_global_variable_is_written_and_read", OTHER_CODE),
+    ("program::a_failed_assertion_is_an_error_of_every_wait", OTHER_CODE),
+    ("kernel::a_cooperative_launch_has_as_many_groups_as_suggested", UNCHECKED),
+    ("kernel::clusters_divide_the_groups", UNCHECKED),
+    ("graph::launches_on_several_queues_take_turns", "the times of two launches overlap"),
+    ("graph::an_update_changes_only_later_launches", "a launch has another result"),
+    ("graph::events_order_commands_outside_the_buffer", SILENT),
+    ("graph::mistakes_are_refused", OTHER_CODE),
+    ("interop::devices_and_contexts_come_back_as_themselves", OTHER_CODE),
+    ("interop::a_native_command_is_ordered_and_timed", SHIFTED),
+    ("interop::a_native_command_cannot_wait_for_its_own_queue", SHIFTED),
+    ("interop::barriers_cover_work_on_a_lent_stream", "a barrier does not wait for that work"),
+    ("interop::an_adopted_stream_is_a_queue", "such a queue cannot profile"),
+    ("interop::native_memory_is_known_and_can_be_a_buffer", MISSING),
+    ("interop::modules_and_kernels_come_back_and_run", "a program has no handle until it is built"),
+    ("callback::each_status_is_called_back_once_it_is_reached", MISSING),
+    ("callback::a_callback_does_not_wait_behind_another_queues", MISSING),
 ];

@@ -55,10 +55,10 @@ unsafe impl Driver for HipDriver {
         // SAFETY: the answer is an `int`.
         unsafe { ask!(api, hipErrorNoDevice, hipGetDeviceCount(&mut count)) }?;
         let driver = |ordinal| {
-            Ok(Self {
-                context: Arc::new(Context { api, ordinal }),
-                info: device::describe(api, ordinal)?,
-            })
+            let mut info = device::describe(api, ordinal)?;
+            // `hipMemMap` of 6.1 maps at the start of the reservation, whatever the address.
+            info.can.virtual_memory &= (major, minor) >= (6, 3);
+            Ok(Self { context: Arc::new(Context { api, ordinal }), info })
         };
         let devices = (0..count).map(driver).collect::<Result<_>>()?;
         Ok(Discovery { version: format!("HIP {major}.{minor}"), devices })

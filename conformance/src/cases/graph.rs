@@ -45,7 +45,7 @@ pub(super) struct Links<'a> {
 }
 
 impl Graph {
-    fn unowned(rig: &Rig, updatable: bool, in_order: bool) -> Self {
+    pub fn unowned(rig: &Rig, updatable: bool, in_order: bool) -> Self {
         let description = ur_exp_command_buffer_desc_t {
             stype: UR_STRUCTURE_TYPE_EXP_COMMAND_BUFFER_DESC,
             pNext: null(),

@@ -353,7 +353,7 @@ fn a_native_command_in_a_graph_may_allocate(rig: &Rig) {
     {
         skip("this needs NVIDIA's driver for CUDA 12.9 or later");
     }
-    let [graph, child] = [(); 2].map(|()| Graph::new(rig, false, false));
+    let [graph, child] = [(); 2].map(|()| Graph::unowned(rig, false, false));
     let mut work: &dyn Fn() = &|| {
         let native = get!(urCommandBufferGetNativeHandleExp(child.0));
         let device: usize = get!(urDeviceGetNativeHandle(rig.device));

@@ -18,8 +18,8 @@ struct Module {
     /// `None` for a compiled image, in which any name is taken to be.
     ptx: Option<String>,
     functions: Mutex<Vec<usize>>,
-    /// The one global variable that is known here, that of the conformance suite.
-    counter: Option<CUdeviceptr>,
+    /// The one global variable that is known here, once it has been asked for.
+    counter: Mutex<Option<CUdeviceptr>>,
 }
 
 /// The PTX so far, and where the log goes.
@@ -86,14 +86,12 @@ pub fn cuModuleLoadDataEx(
 ) -> Result {
     let ptx = ptx_of(image)?;
     ptx.as_deref().map_or(Ok(()), |ptx| Log::of(count, names, values).check(ptx))?;
-    let has_counter = ptx.as_ref().is_some_and(|ptx| ptx.contains(".u32 counter[4]"));
-    let counter = has_counter.then(|| allocate(MemoryKind::Device, 16)).transpose()?;
-    out.put(create(Module { ptx, functions: Mutex::default(), counter })?)
+    out.put(create(Module { ptx, functions: Mutex::default(), counter: Mutex::default() })?)
 }
 
 pub fn cuModuleUnload(module: CUmodule) -> Result {
     let module = destroy::<Module, _>(module)?;
-    module.counter.map_or(Ok(()), cuMemFree_v2)?;
+    module.counter.lock().map_or(Ok(()), cuMemFree_v2)?;
     module
         .functions
         .lock()
@@ -108,9 +106,13 @@ pub fn cuModuleGetGlobal_v2(
     name: *const c_char,
 ) -> Result {
     // SAFETY: the driver's caller passes a C string.
-    let found =
-        own::<Module, _>(module)?.counter.filter(|_| unsafe { CStr::from_ptr(name) } == c"counter");
-    address.put(found.ok_or(CUDA_ERROR_NOT_FOUND)?).and(size.put(16))
+    let (module, name) = (own::<Module, _>(module)?, unsafe { CStr::from_ptr(name) });
+    let has_it =
+        name == c"counter" && module.ptx.as_ref().is_none_or(|ptx| ptx.contains("counter"));
+    check(has_it, CUDA_ERROR_NOT_FOUND)?;
+    let mut counter = module.counter.lock();
+    let found = counter.map_or_else(|| allocate(MemoryKind::Device, 16), Ok)?;
+    address.put(*counter.insert(found)).and(size.put(16))
 }
 
 pub fn cuLinkCreate_v2(
