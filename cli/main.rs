@@ -3,15 +3,19 @@
 #![forbid(unsafe_code)]
 
 mod backend;
+mod capture;
 mod demo;
 mod devices;
 mod libraries;
+mod report;
 mod run;
+mod supervise;
+mod text;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use clap::Parser;
 
@@ -26,16 +30,48 @@ enum Action {
     /// Run and time some copies, kernels and tags
     Demo {
         /// The back end to use [default: the first that has a device]
-        #[arg(long)]
+        #[arg(long, ignore_case = true)]
         backend: Option<Backend>,
     },
-    /// Run an unchanged SYCL program on urtick's adapters
+    /// Run an unchanged SYCL program on urtick's adapters, trace it, and report where its time went
     Run {
         /// Give the program only this back end [default: all but the host]
-        #[arg(long)]
+        #[arg(long, ignore_case = true)]
         backend: Option<Backend>,
+        #[command(flatten)]
+        wanted: capture::Wanted,
         /// The program to run, and its arguments
         #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+        command: Vec<OsString>,
+    },
+    /// Say where the time of a traced run went
+    Report {
+        /// The folder of a run, or trace files
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Print JSON, for scripts
+        #[arg(long)]
+        json: bool,
+        /// Also write a page with a timeline and charts
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
+    },
+    /// Write a trace in another format
+    Export {
+        /// The folder of a run, or trace files
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// The format
+        #[arg(long, ignore_case = true)]
+        format: report::Format,
+        /// The folder for kineto, or the file for csv
+        #[arg(short, long)]
+        output: PathBuf,
+    },
+    #[command(hide = true, name = supervise::CHILD)]
+    Child {
+        unblock: String,
+        #[arg(required = true, last = true)]
         command: Vec<OsString>,
     },
     /// Write the adapter libraries into a folder
@@ -51,9 +87,14 @@ fn main() -> ExitCode {
         Action::Devices => devices::list(out),
         Action::Demo { backend } => demo::run(backend, out),
         Action::Install { dir } => libraries::install(&dir, out),
-        Action::Run { backend, command } => {
-            let (status, cause) = run::exec(backend, &command[0], &command[1..]);
-            return complain(&cause, status);
+        Action::Report { paths, json, html } => report::report(&paths, json, html.as_deref(), out),
+        Action::Export { paths, format, output } => report::export(&paths, format, &output),
+        Action::Run { backend, wanted, command } => return run::run(backend, wanted, &command),
+        Action::Child { unblock, command } => {
+            return match supervise::become_child(&unblock) {
+                Ok(()) => run::exec(Command::new(&command[0]).args(&command[1..])),
+                Err(cause) => complain(&cause, 125),
+            };
         }
     };
     match outcome {

@@ -1,29 +1,45 @@
 //! `urtick run`
 
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
-use std::{env, io};
+use std::process::{Command, ExitCode};
 
 use anyhow::{Error, Result};
+use urtick_trace::options::value_of;
 
 use crate::backend::Backend;
+use crate::capture::{Capture, Wanted};
 use crate::libraries::{self, LIBRARIES};
+use crate::{complain, supervise};
 
 const SEARCH_PATH: &str = "UR_ADAPTERS_SEARCH_PATH";
 const FORCE_LOAD: &str = "UR_ADAPTERS_FORCE_LOAD";
 const SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
 
-/// Becomes the program, which so has this process's streams, signals and exit status. It returns
-/// only if that fails, with the status that `env` would give.
-pub fn exec(backend: Option<Backend>, program: &OsStr, arguments: &[OsString]) -> (u8, Error) {
-    let mut command = Command::new(program);
-    if let Err(cause) = point_at_adapters(&mut command, backend) {
-        return (125, cause);
-    }
-    let cause = command.args(arguments).exec();
+/// Runs the program, and ends as it does. Without a trace this process becomes it.
+pub fn run(backend: Option<Backend>, wanted: Wanted, program: &[OsString]) -> ExitCode {
+    let run = || {
+        let mut command = supervise::command(program)?;
+        point_at_adapters(&mut command, backend)?;
+        let Some(capture) = Capture::prepare(wanted, &mut command)? else {
+            let settings = command.get_envs().filter_map(|(name, value)| Some((name, value?)));
+            return Ok(exec(Command::new(&program[0]).args(&program[1..]).envs(settings)));
+        };
+        let status = supervise::run(&mut command)?;
+        if let Err(cause) = capture.finish(!matches!(status.code(), Some(126 | 127))) {
+            complain(&cause, 0);
+        }
+        Ok(supervise::end_as(status))
+    };
+    run().unwrap_or_else(|cause| complain(&cause, 125))
+}
+
+/// Becomes the program. It returns only if that fails, with the status that `env` would give.
+pub fn exec(command: &mut Command) -> ExitCode {
+    let cause = command.exec();
     let status = if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
-    (status, Error::new(cause).context(format!("cannot run {program:?}")))
+    complain(&Error::new(cause).context(format!("cannot run {:?}", command.get_program())), status)
 }
 
 /// Puts our adapters before the user's own, which are kept.
@@ -34,13 +50,13 @@ fn point_at_adapters(command: &mut Command, backend: Option<Backend>) -> Result<
     let is_wanted = |it: Backend| backend.map_or(it != Backend::Host, |backend| backend == it);
     let wanted: Vec<_> = LIBRARIES.iter().filter(|library| is_wanted(library.backend)).collect();
     // With this set, the loader does not search.
-    if setting(FORCE_LOAD).is_some() {
+    if value_of(FORCE_LOAD).is_some() {
         let paths: Vec<_> = wanted.iter().map(|it| dir.join(it.file).into_os_string()).collect();
         command.env(FORCE_LOAD, before(paths.join(OsStr::new(",")), FORCE_LOAD));
     }
 
     if let Some(name) = backend.map(Backend::selector) {
-        let theirs = setting(SELECTOR).unwrap_or_default();
+        let theirs = value_of(SELECTOR).unwrap_or_default();
         command.env(SELECTOR, narrow(&theirs.to_string_lossy(), name));
     }
     Ok(())
@@ -59,11 +75,7 @@ fn narrow(selector: &str, backend: &str) -> String {
     kept.join(";")
 }
 
-fn setting(name: &str) -> Option<OsString> {
-    env::var_os(name).filter(|value| !value.is_empty())
-}
-
 /// `ours`, then the list that is in the variable already.
 fn before(ours: OsString, variable: &str) -> OsString {
-    [ours].into_iter().chain(setting(variable)).collect::<Vec<_>>().join(OsStr::new(","))
+    [ours].into_iter().chain(value_of(variable)).collect::<Vec<_>>().join(OsStr::new(","))
 }

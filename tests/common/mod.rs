@@ -50,7 +50,7 @@ pub fn standin_hip(prefix: &Path) -> Vec<(&'static str, OsString)> {
 }
 
 /// The command, with a cache of the tests' own and none of the user's settings. CUDA is the
-/// stand-in, with this many devices, and any real AMD GPU is hidden.
+/// stand-in, with this many devices, and any real AMD GPU is hidden. It traces only when told to.
 pub fn urtick(cuda_devices: u32) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_urtick"));
     for name in [
@@ -62,6 +62,10 @@ pub fn urtick(cuda_devices: u32) -> Command {
     ] {
         command.env_remove(name);
     }
+    env::vars_os()
+        .filter(|it| it.0.as_encoded_bytes().starts_with(b"URTICK_TRACE"))
+        .for_each(|it| _ = command.env_remove(it.0));
+    command.env("URTICK_TRACE", "off");
     command.env("XDG_CACHE_HOME", scratch()).env("LD_LIBRARY_PATH", standin_cuda_dir());
     command.env("STANDIN_CUDA_DEVICES", cuda_devices.to_string()).env("HIP_VISIBLE_DEVICES", "-1");
     command

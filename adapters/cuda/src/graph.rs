@@ -82,6 +82,9 @@ impl Graphs for CudaDriver {
             let context = self.context()?.raw();
             match work {
                 Work::Nothing => fetch!(api, cuGraphAddEmptyNode(graph, after, count)),
+                Work::Marker(marker) => {
+                    fetch!(api, cuGraphAddEventRecordNode(graph, after, count, marker.raw()))
+                }
                 Work::Copy(rows) => fetch!(
                     api,
                     cuGraphAddMemcpyNode(graph, after, count, &copy_node(rows), context)
@@ -133,6 +136,21 @@ impl Graphs for CudaDriver {
         self.with(|api| unsafe {
             let launch = kernel_node(self.allow(function, launch.local_memory)?, launch);
             call!(api, cuGraphExecKernelNodeSetParams(executable.raw(), node.as_ptr(), &launch))
+        })
+    }
+
+    unsafe fn update_marker(
+        &self,
+        executable: &Self::Executable,
+        node: Address,
+        marker: &Self::Marker,
+    ) -> Result<()> {
+        // SAFETY: the node is the executable's, and the caller keeps the event.
+        self.with(|api| unsafe {
+            call!(
+                api,
+                cuGraphExecEventRecordNodeSetEvent(executable.raw(), node.as_ptr(), marker.raw())
+            )
         })
     }
 

@@ -85,7 +85,17 @@ impl Streams for CudaDriver {
         let mut millis = 0.0;
         // SAFETY: both are live.
         let known = self.with(|api| unsafe {
-            ask!(api, CUDA_ERROR_NOT_READY, cuEventElapsedTime(&mut millis, from.raw(), to.raw()))
+            // The first version also looks for faults of pending work, and takes 3 µs for it on a busy
+            // H200. The second, from CUDA 12.8 on, takes 0.2.
+            match api.cuEventElapsedTime_v2.unwrap_or(api.cuEventElapsedTime)(
+                &mut millis,
+                from.raw(),
+                to.raw(),
+            ) {
+                CUDA_SUCCESS => Ok(true),
+                CUDA_ERROR_NOT_READY => Ok(false),
+                code => Err(api.error("cuEventElapsedTime", code)),
+            }
         })?;
         Ok(known.then_some(Millis(millis)))
     }

@@ -70,6 +70,9 @@ impl Graphs for HipDriver {
         let node = self.with(|api| unsafe {
             match work {
                 Work::Nothing => fetch!(api, hipGraphAddEmptyNode(graph, after, count)),
+                Work::Marker(marker) => {
+                    fetch!(api, hipGraphAddEventRecordNode(graph, after, count, marker.raw()))
+                }
                 Work::Copy(Rows { to, from, width, height: 1, .. }) => {
                     let (to, from) = (to.as_ptr(), from.as_ptr());
                     fetch!(
@@ -140,6 +143,21 @@ impl Graphs for HipDriver {
         self.with(|api| unsafe {
             let launch = kernel_node(*function, launch);
             call!(api, hipGraphExecKernelNodeSetParams(executable.raw(), node.as_ptr(), &launch))
+        })
+    }
+
+    unsafe fn update_marker(
+        &self,
+        executable: &Self::Executable,
+        node: Address,
+        marker: &Self::Marker,
+    ) -> Result<()> {
+        // SAFETY: the node is the executable's, and the caller keeps the event.
+        self.with(|api| unsafe {
+            call!(
+                api,
+                hipGraphExecEventRecordNodeSetEvent(executable.raw(), node.as_ptr(), marker.raw())
+            )
         })
     }
 

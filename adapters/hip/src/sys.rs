@@ -1925,6 +1925,8 @@ macro_rules! hip_functions {
                 hipGraphExecDestroy(graphExec: hipGraphExec_t);
                 hipGraphExecKernelNodeSetParams(hGraphExec: hipGraphExec_t, node: hipGraphNode_t, pNodeParams: *const hipKernelNodeParams);
                 hipGraphLaunch(graphExec: hipGraphExec_t, stream: hipStream_t);
+                hipGraphAddEventRecordNode(pGraphNode: *mut hipGraphNode_t, graph: hipGraph_t, pDependencies: *const hipGraphNode_t, numDependencies: usize, event: hipEvent_t);
+                hipGraphExecEventRecordNodeSetEvent(hGraphExec: hipGraphExec_t, hNode: hipGraphNode_t, event: hipEvent_t);
             }
             optional {
                 hipThreadExchangeStreamCaptureMode(mode: *mut hipStreamCaptureMode);

@@ -17,9 +17,20 @@ type Recording = Arc<OnceLock<HostTime>>;
 
 /// A point in a [`Stream`].
 #[derive(Default)]
-pub struct Marker(Mutex<Option<Recording>>);
+pub struct Marker(Arc<Mutex<Option<Recording>>>);
 
 impl Marker {
+    /// The same marker, for a graph to keep.
+    pub(crate) fn share(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+
+    /// Makes it pending, and returns what reaches it.
+    pub(crate) fn arm(&self) -> impl Fn() + Send + Sync + use<> {
+        let recording = Arc::clone(self.0.lock().insert(Recording::default()));
+        move || _ = recording.get_or_init(HostTime::now)
+    }
+
     fn recording(&self) -> Option<Recording> {
         self.0.lock().clone()
     }

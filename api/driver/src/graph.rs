@@ -10,6 +10,8 @@ pub enum Work<'a, D: Graphs> {
     Copy(Rows),
     /// A fill.
     Fill(Fill),
+    /// The recording of a marker.
+    Marker(&'a D::Marker),
     /// A kernel. In a graph it is neither cooperative nor in clusters.
     Launch(&'a D::Function, Launch<'a>),
     /// All that another graph has. That one is not used again.
@@ -60,6 +62,18 @@ pub trait Graphs: Kernels {
         _node: Self::Node,
         _function: &Self::Function,
         _launch: &Launch<'_>,
+    ) -> Result<()> {
+        lacks("graphs")
+    }
+    /// Gives a node that records a marker another one. Launches that are pending keep theirs.
+    ///
+    /// # Safety
+    /// The node is of the executable's graph, and the marker lives for as long as it may be recorded.
+    unsafe fn update_marker(
+        &self,
+        _executable: &Self::Executable,
+        _node: Self::Node,
+        _marker: &Self::Marker,
     ) -> Result<()> {
         lacks("graphs")
     }

@@ -2,6 +2,7 @@
 
 use urtick_driver::{Driver, Result, Rows, ensure, error};
 
+use crate::trace::Memories;
 use crate::work::{Job, Ready, Site};
 use crate::{Access, Argument, Graph, Kernel, LaunchOptions, Range, Span};
 
@@ -169,6 +170,19 @@ impl<'a, D: Driver> Command<'a, D> {
     /// ones. Its event has times on any queue, with `queued == submit` and `start == end`.
     pub fn tag() -> Self {
         Self(Kind::Tag)
+    }
+
+    /// The kinds of memory of a copy or fill, if there is a trace to put them in.
+    #[inline]
+    pub(crate) fn memories(&self, site: &Site<'_, D>) -> Memories {
+        match self.0 {
+            _ if site.device.trace.is_none() => Memories::DEVICE,
+            Kind::Copy { to, from } | Kind::CopyBox { to: (to, _), from: (from, _), .. } => {
+                Memories { from: from.memory(site), to: to.memory(site) }
+            }
+            Kind::Fill { to, .. } => Memories { to: to.memory(site), ..Memories::DEVICE },
+            _ => Memories::DEVICE,
+        }
     }
 
     /// Checks the command and finds its addresses. This is done outside the queue's lock.

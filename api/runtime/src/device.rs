@@ -11,10 +11,12 @@ use urtick_driver::{
     Address, DeviceInfo, Driver, Error, ErrorKind, HostTime, MarkerKind, Native, PeerLink,
     Priority, Result, StreamKind, ensure, error,
 };
+use urtick_trace::record::{Memory, WaitKind, Work};
 
 use crate::clock::{Bases, Clock, ClockStats, DeviceTime};
 use crate::queue::{Keeper, Lane};
 use crate::spares::{Marker, Spares};
+use crate::trace::{Blocked, DeviceTrace};
 use crate::watcher::Watcher;
 use crate::{QueuedTime, Settings};
 
@@ -32,13 +34,14 @@ pub struct Device<D: Driver> {
     /// What the runtime has allocated from the driver, to tell that from the application's own.
     pub(crate) blocks: Mutex<BTreeSet<Address>>,
     pub(crate) queued: QueuedTime,
+    pub(crate) trace: Option<DeviceTrace>,
     base_reach: Duration,
     opened: AtomicBool,
     timer_resolution: OnceCell<Duration>,
 }
 
 impl<D: Driver> Device<D> {
-    pub(crate) fn new(driver: D, settings: &Settings) -> Self {
+    pub(crate) fn new(driver: D, settings: &Settings, trace: Option<DeviceTrace>) -> Self {
         Self {
             bases: Mutex::new(Bases::new()),
             spares: Spares::new(),
@@ -49,6 +52,7 @@ impl<D: Driver> Device<D> {
             lanes: Mutex::default(),
             blocks: Mutex::default(),
             queued: settings.queued,
+            trace,
             base_reach: settings.base_reach,
             opened: AtomicBool::new(false),
             timer_resolution: OnceCell::new(),
@@ -73,6 +77,7 @@ impl<D: Driver> Device<D> {
 
     /// Waits for all commands that were submitted to any of its queues before the call.
     pub fn wait(&self) -> Result<()> {
+        let _blocked = self.blocked();
         self.lanes().iter().try_for_each(|lane| lane.wait())
     }
 
@@ -171,8 +176,17 @@ impl<D: Driver> Device<D> {
     /// Waits for all work, the application's own too, if there has been a queue. Returns whether
     /// that succeeded, as it does not while the application captures a stream.
     pub(crate) fn drain(&self) -> bool {
-        let is_unused = self.lanes.lock().is_empty();
-        is_unused || self.driver.synchronize().map_or_else(runs_no_more, |()| true)
+        if self.lanes.lock().is_empty() {
+            return true;
+        }
+        let _blocked = self.blocked();
+        self.driver.synchronize().map_or_else(runs_no_more, |()| true)
+    }
+
+    fn blocked(&self) -> Option<Blocked<'_, D>> {
+        Blocked::begin(self, WaitKind::Device, || {
+            self.lanes().into_iter().filter_map(|it| it.timeline.last_place())
+        })
     }
 
     /// A marker that the device has reached.
@@ -190,15 +204,31 @@ impl<D: Driver> Device<D> {
     }
 
     /// Does work outside of any queue, and waits for it.
-    pub(crate) fn run_now(&self, work: impl FnOnce(&D::Stream) -> Result<()>) -> Result<()> {
-        self.with_stream(StreamKind::Work(Priority::Normal), work)
+    pub(crate) fn run_now(
+        self: &Arc<Self>,
+        describe: impl FnOnce() -> Option<Work>,
+        work: impl FnOnce(&D::Stream) -> Result<()>,
+    ) -> Result<()> {
+        self.with_stream(StreamKind::Work(Priority::Normal), |stream| {
+            self.run_traced(stream, describe, || work(stream))
+        })
     }
 
+    /// Copies into the device's memory, from `other` memory unless the driver knows better.
+    ///
     /// # Safety
     /// Both ranges are valid during the call.
-    pub(crate) unsafe fn copy_now(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
+    pub(crate) unsafe fn copy_now(
+        self: &Arc<Self>,
+        to: Address,
+        (from, other): (Address, Memory),
+        bytes: usize,
+    ) -> Result<()> {
+        let describe = || {
+            Some(Work::Copy(bytes as u64, self.memory_at(from).unwrap_or(other), Memory::Device))
+        };
         // SAFETY: `run_now` waits for the copy, so the caller's promise covers all of it.
-        self.run_now(|stream| unsafe { self.driver.copy(stream, to, from, bytes) })
+        self.run_now(describe, |stream| unsafe { self.driver.copy(stream, to, from, bytes) })
     }
 
     /// Lends out a stream, and waits for what was put on it.

@@ -7,10 +7,12 @@ use std::time::Duration;
 use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 use urtick_driver::{Driver, HostTime, Native, Result, error};
+use urtick_trace::record::WaitKind;
 
 use crate::Device;
 use crate::queue::{Dependency, Record, Stamp};
 use crate::spares::Marker;
+use crate::trace::Blocked;
 use crate::watcher::{Watch, Watcher};
 
 /// How far a command has come.
@@ -177,7 +179,9 @@ impl<D: Driver> Event<D> {
         match &self.source {
             Source::Command { record, .. } => {
                 let done = record.timeline.poll(record.number)?;
-                let runs = !done && record.timeline.poll_start(record.number)?;
+                // A start marker that is only the tracer's may not show.
+                let runs =
+                    !done && record.is_profiled && record.timeline.poll_start(record.number)?;
                 Ok(if runs { Status::Running } else { complete_if(done) })
             }
             Source::Adopted(device, marker) => device.driver.marker_done(marker).map(complete_if),
@@ -196,9 +200,23 @@ impl<D: Driver> Event<D> {
     pub fn wait(&self) -> Result<()> {
         match &self.source {
             Source::Command { record, .. } => record.timeline.wait(record.number),
-            Source::Adopted(device, marker) => device.driver.synchronize_marker(marker),
+            Source::Adopted(device, marker) => {
+                let _blocked = Blocked::begin(device, WaitKind::Event, || None);
+                device.driver.synchronize_marker(marker)
+            }
             Source::Reusable(reusable) => reusable.latest().map_or(Ok(()), |it| it.wait()),
         }
+    }
+
+    /// Waits until all of the commands are done.
+    pub fn wait_all(events: &[&Self]) -> Result<()> {
+        let pending = || events.iter().filter_map(|it| it.record()).filter(|it| !it.is_finished());
+        let places = || pending().filter_map(|it| it.timeline.place(it.number));
+        let _blocked = pending()
+            .next()
+            .and_then(|it| Blocked::begin(&it.timeline.device, WaitKind::Event, places));
+        // The last is most often the latest, and then the others need no call.
+        events.iter().rev().try_for_each(|event| event.wait())
     }
 
     /// Calls back once the command has reached a status, or failed: at once if it has already, and
@@ -269,6 +287,7 @@ impl<D: Driver> Event<D> {
             timeline.wait(*number)?;
             timeline.settle(*number)?;
         } else {
+            let _blocked = timeline.blocked(*number);
             timeline.read_start(*number, true)?;
         }
         let lost = || error!(DeviceLost, "the device failed before the command's time was read");

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use urtick_driver::{Driver, Native, Result, Work, ensure, error};
+use urtick_trace::{Level, record};
 
 use crate::queue::{Dependency, Record};
+use crate::trace::{Lap, NodeTimes};
 use crate::work::{Held, Job, Site};
 use crate::{Access, Buffer, Command, Context, Device, Event};
 
@@ -33,18 +35,23 @@ struct State<D: Driver> {
     last_launch: Option<Arc<Record<D>>>,
     /// Whether another graph has taken its nodes.
     is_child: bool,
+    /// In a fine trace.
+    times: Option<NodeTimes<D>>,
 }
 
 struct Recorded<D: Driver> {
     /// The last of the driver's nodes that it is made of.
     last: D::Node,
-    is_launch: bool,
+    /// The one that launches its kernel.
+    launch: Option<D::Node>,
     uses: Uses<D>,
     waits: Vec<Event<D>>,
     signal: Option<Event<D>>,
 }
 
 struct Uses<D: Driver> {
+    /// What it is, if it is traced.
+    work: Option<record::Work>,
     held: Vec<Held>,
     buffers: Vec<(Buffer<D>, Access)>,
 }
@@ -55,7 +62,12 @@ impl<D: Driver> Graph<D> {
         context.index_of(device)?;
         let graph = device.open()?.create_graph()?;
         let (executable, nodes, attended, last_launch, is_child) = Default::default();
-        let state = Mutex::new(State { executable, nodes, attended, last_launch, is_child });
+        let times = device
+            .trace
+            .as_ref()
+            .filter(|it| it.tracer.level == Level::Fine)
+            .map(|_| NodeTimes::new());
+        let state = Mutex::new(State { executable, nodes, attended, last_launch, is_child, times });
         Ok(Self {
             state,
             graph,
@@ -101,10 +113,12 @@ impl<D: Driver> Graph<D> {
         self.context.check_same(&child.context, "the child graph")?;
         let is_other = !std::ptr::eq(self, child) && Arc::ptr_eq(&self.device, &child.device);
         ensure!(is_other, InvalidValue, "a child must be another graph of the same device");
-        let mut uses = Uses { held: Vec::new(), buffers: Vec::new() };
+        let mut uses =
+            Uses { work: Some(record::Work::Native), held: Vec::new(), buffers: Vec::new() };
         let mut events = Vec::new();
         let mut state = child.state.lock();
         state.check_recording()?;
+        uses.held.extend(state.times.as_ref().map(|it| Arc::new(it.markers()) as Held));
         for node in &state.nodes {
             uses.held.extend_from_slice(&node.uses.held);
             uses.buffers.extend_from_slice(&node.uses.buffers);
@@ -145,8 +159,7 @@ impl<D: Driver> Graph<D> {
     pub fn update(&self, node: Node, launch: Command<'_, D>) -> Result<()> {
         let (job, uses) = self.prepare_node(launch)?;
         let mut state = self.state.lock();
-        let &mut Recorded { last, is_launch, .. } = state.node(node)?;
-        let Some(Job::Launch(launch)) = job.filter(|_| is_launch) else {
+        let (Some(Job::Launch(launch)), Some(last)) = (job, state.node(node)?.launch) else {
             return Err(error!(
                 InvalidNode,
                 "only a launch of some work-items can be updated, and only to another"
@@ -161,6 +174,7 @@ impl<D: Driver> Graph<D> {
             driver.update_node(executable, last, function, &launch)
         })?;
 
+        state.times.iter_mut().zip(uses.work).for_each(|(times, work)| times.update(node.0, work));
         // What is dropped here is kept for the work so far, as ever.
         let _dropped_unlocked = std::mem::replace(&mut state.node(node)?.uses, uses);
         state.attend(node);
@@ -186,9 +200,12 @@ impl<D: Driver> Graph<D> {
 
     fn prepare_node<'a>(&self, command: Command<'a, D>) -> Result<(Option<Job<'a, D>>, Uses<D>)> {
         let mut site = Site { held: Some(Vec::new()), ..Site::new(&self.context, &self.device) };
-        let ready = command.prepare(&mut site)?;
+        let (memories, ready) = (command.memories(&site), command.prepare(&mut site)?);
         ensure!(!ready.ordering.joins, InvalidValue, "a graph has no barriers or tags");
-        Ok((ready.job, Uses { held: site.held.unwrap_or_default(), buffers: site.buffers }))
+        let job = ready.job.as_ref().filter(|job| !matches!(job, Job::Prefetch { .. }));
+        let work =
+            self.device.trace.as_ref().zip(job).map(|(it, job)| job.describe(&it.tracer, memories));
+        Ok((ready.job, Uses { work, held: site.held.unwrap_or_default(), buffers: site.buffers }))
     }
 
     /// Adds the driver's nodes of one command, as a chain.
@@ -211,8 +228,16 @@ impl<D: Driver> Graph<D> {
         };
         after.sort_unstable();
         after.dedup();
+        let only = if let [only] = *after { Some(only) } else { None };
         let mut after: Vec<_> =
             after.into_iter().map(|it| Ok(state.node(Node(it))?.last)).collect::<Result<_>>()?;
+
+        let (device, timed) = (&*self.device, state.times.as_mut().zip(uses.work));
+        let start = timed
+            .map(|(times, work)| {
+                Ok((node.0, work, times.start(device, &self.graph, &mut after, only)?))
+            })
+            .transpose()?;
 
         let mut last = None;
         let mut take = |work: Work<'_, D>| {
@@ -233,10 +258,14 @@ impl<D: Driver> Graph<D> {
             Some(last) => last,
             None => added.clone().and_then(|()| take(Work::Nothing))?,
         };
-        let waits = events.iter().map(|event| event.share()).collect();
-        state.nodes.push(Recorded { last, is_launch, uses, waits, signal: None });
+        let (launch, timed) = (is_launch.then_some(last), state.times.as_mut().zip(start));
+        let ended =
+            timed.map_or(Ok(last), |(times, start)| times.end(device, &self.graph, last, start));
+        let (last, waits) =
+            (ended.clone().unwrap_or(last), events.iter().map(|event| event.share()).collect());
+        state.nodes.push(Recorded { last, launch, uses, waits, signal: None });
         state.attend(node);
-        added.map(|()| node)
+        added.and(ended).map(|_| node)
     }
 
     /// Locks the graph for a launch at `site`, and notes its buffers there.
@@ -318,6 +347,20 @@ impl<D: Driver> Launching<'_, D> {
     pub fn dependencies(&self) -> impl Iterator<Item = Dependency<D>> {
         let events = self.0.attended().flat_map(|node| &node.waits).filter_map(Event::dependency);
         events.chain(self.0.last_launch.clone().map(Dependency::Command))
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.nodes.len()
+    }
+
+    /// In a fine trace, this has to come before each launch.
+    pub fn next_lap(&mut self, device: &Arc<Device<D>>) -> Result<Option<Lap<D>>> {
+        let State { times, executable, .. } = &mut *self.0;
+        times
+            .as_mut()
+            .zip(executable.as_ref())
+            .map(|(times, it)| times.next_lap(device, it))
+            .transpose()
     }
 
     pub fn issue(&self, driver: &D, stream: &D::Stream) -> Result<()> {

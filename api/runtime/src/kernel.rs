@@ -8,8 +8,10 @@ use smallvec::SmallVec;
 use urtick_driver::{
     Address, DeviceInfo, Driver, FunctionInfo, Kernels, Launch, Native, Result, ensure, error,
 };
+use urtick_trace::record;
 
 use crate::range::Shaper;
+use crate::trace::Tracer;
 use crate::work::Site;
 use crate::{Device, GroupLimits, Program, Range, Span};
 
@@ -70,6 +72,8 @@ pub struct Kernel<D: Driver> {
     name: CString,
     limits: GroupLimits,
     parameters: Option<Vec<usize>>,
+    /// The number of its name in the trace.
+    traced_as: OnceCell<u32>,
 }
 
 type Function<D> = (<D as Kernels>::Function, FunctionInfo);
@@ -110,6 +114,7 @@ impl<D: Driver> Kernel<D> {
             name: name.into(),
             limits: program.limits(name),
             parameters: None,
+            traced_as: OnceCell::new(),
         }
     }
 
@@ -253,7 +258,15 @@ impl<D: Driver> Kernel<D> {
             cluster: options.cluster,
             arguments: &[],
         };
-        Ok(Some(ReadyLaunch { function, launch, arguments, words, is_twin: twin.is_some() }))
+        Ok(Some(ReadyLaunch {
+            kernel: self,
+            function,
+            info,
+            launch,
+            arguments,
+            words,
+            is_twin: twin.is_some(),
+        }))
     }
 
     fn function(&self, image: usize) -> Result<&Function<D>> {
@@ -292,7 +305,9 @@ fn check_options(device: &DeviceInfo, options: &LaunchOptions, groups: [usize; 3
 
 /// A launch that is checked.
 pub(crate) struct ReadyLaunch<'a, D: Driver> {
+    kernel: &'a Kernel<D>,
     function: &'a D::Function,
+    info: &'a FunctionInfo,
     launch: Launch<'static>,
     arguments: &'a [Argument<'a, D>],
     /// For each argument that is not plain bytes, its pointer or offset. The host and all devices
@@ -302,6 +317,16 @@ pub(crate) struct ReadyLaunch<'a, D: Driver> {
 }
 
 impl<D: Driver> ReadyLaunch<'_, D> {
+    pub fn describe(&self, tracer: &Tracer) -> record::Kernel {
+        record::Kernel {
+            name: *self.kernel.traced_as.get_or_init(|| tracer.name(&self.kernel.name)),
+            grid: self.launch.groups,
+            block: self.launch.group_shape,
+            registers: self.info.registers,
+            local_memory: self.launch.local_memory + self.info.local_memory as u32,
+        }
+    }
+
     #[inline]
     pub fn with(&self, take: impl FnOnce(&D::Function, Launch<'_>) -> Result<()>) -> Result<()> {
         let values = self.arguments.iter().zip(&self.words);

@@ -40,6 +40,7 @@ mod range;
 mod settings;
 mod spares;
 mod threads;
+mod trace;
 mod watcher;
 mod work;
 
@@ -63,3 +64,4 @@ pub use urtick_driver::{
     ALLOCATION_ALIGNMENT, Address, Advice, Backend, Capabilities, DeviceInfo, Driver, Error,
     ErrorKind, FunctionInfo, HostTime, MemoryKind, PeerLink, Priority, Protection, Region, Result,
 };
+pub use urtick_trace::{Clock as TraceClock, Level as TraceLevel, Options as TraceOptions};

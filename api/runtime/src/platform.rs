@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use urtick_driver::{Discovery, Driver, Result, ensure};
 
+use crate::trace::{DeviceTrace, Tracer};
 use crate::{Device, Settings};
 
 /// The devices of one back end. Listing them, and reading their info, creates no GPU context.
@@ -25,8 +26,17 @@ impl<D: Driver> Platform<D> {
     pub fn new(discovery: Discovery<D>, settings: &Settings) -> Result<Self> {
         let Discovery { version, devices } = discovery;
         ensure!(!devices.is_empty(), Unavailable, "{version} found no device");
-        let devices = devices.into_iter().map(|driver| Arc::new(Device::new(driver, settings)));
-        Ok(Self { version, devices: devices.collect() })
+        let tracer = Tracer::start(&settings.trace, devices[0].now())?;
+        let device = |(driver, id)| {
+            Arc::new(Device::new(
+                driver,
+                settings,
+                tracer.as_ref().map(|it| DeviceTrace::new(it, id)),
+            ))
+        };
+        let devices = Vec::from_iter(devices.into_iter().zip(0..).map(device));
+        tracer.inspect(|tracer| tracer.watch(&version, &devices));
+        Ok(Self { version, devices })
     }
 
     /// The vendor library's name and version.

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use urtick_driver::{Result, error};
+use urtick_trace::Options;
+use urtick_trace::options::{Choice, setting};
 
 /// Where a command's queued time comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,12 +17,18 @@ pub enum QueuedTime {
     Stream,
 }
 
+impl Choice for QueuedTime {
+    const ALL: &[(Self, &str)] = &[(Self::Host, "host"), (Self::Stream, "stream")];
+}
+
 /// The settings of a [`Platform`](crate::Platform).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
     /// `URTICK_QUEUED`.
     pub queued: QueuedTime,
+    /// `URTICK_TRACE` and the variables that go with it.
+    pub trace: Options,
     /// Whether each device that profiles has a thread that calls
     /// [`Device::tend`](crate::Device::tend). Without it, that is the caller's job.
     pub keeper_thread: bool,
@@ -33,6 +41,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             queued: QueuedTime::Host,
+            trace: Options::default(),
             keeper_thread: true,
             base_reach: Duration::from_millis(256),
         }
@@ -42,12 +51,14 @@ impl Default for Settings {
 impl Settings {
     /// The defaults, changed as the environment says.
     pub fn from_env() -> Result<Self> {
-        let value = std::env::var_os("URTICK_QUEUED").unwrap_or_default();
-        let queued = match value.to_str() {
-            Some("" | "host") => QueuedTime::Host,
-            Some("stream") => QueuedTime::Stream,
-            _ => Err(error!(InvalidSetting, "URTICK_QUEUED is {value:?}: use host or stream"))?,
+        let read = || {
+            let default = Self::default();
+            Ok(Self {
+                queued: setting("URTICK_QUEUED", QueuedTime::parse)?.unwrap_or(default.queued),
+                trace: Options::from_env()?,
+                ..default
+            })
         };
-        Ok(Self { queued, ..Self::default() })
+        read().map_err(|why: urtick_trace::Error| error!(InvalidSetting, "{why}"))
     }
 }

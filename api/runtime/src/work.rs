@@ -156,6 +156,7 @@ pub(crate) unsafe fn enqueue<D: Driver>(
             Work::Copy(rows) => driver.copy_rows(stream, &rows),
             Work::Fill(fill) => driver.fill(stream, &fill),
             Work::Nothing => Ok(()),
+            Work::Marker(marker) => driver.record(stream, marker),
             Work::Graph(_) => Err(error!(InvalidValue, "only a finalized graph can be launched")),
         }
     }

@@ -10,7 +10,7 @@ use urtick_host::HostDriver;
 use crate::memory::{check_copy, check_fill};
 use crate::module::with_twin;
 use crate::state::*;
-use crate::stream::stream;
+use crate::stream::{stream, with_marker};
 
 struct Graph {
     inner: urtick_host::Graph,
@@ -129,6 +129,27 @@ pub fn cuGraphAddChildGraphNode(
     child: CUgraph,
 ) -> Result {
     Place(out, graph, after, count).add(Work::Graph(&own::<Graph, _>(child)?.inner))
+}
+
+pub fn cuGraphAddEventRecordNode(
+    out: Out<CUgraphNode>,
+    graph: CUgraph,
+    after: *const CUgraphNode,
+    count: usize,
+    event: CUevent,
+) -> Result {
+    with_marker(event, |marker| Place(out, graph, after, count).add(Work::Marker(marker)))
+}
+
+pub fn cuGraphExecEventRecordNodeSetEvent(
+    executable: CUgraphExec,
+    node: CUgraphNode,
+    event: CUevent,
+) -> Result {
+    // SAFETY: the driver's caller passes a node of the graph, which keeps its own share of the marker.
+    with_marker(event, |marker| {
+        ran(unsafe { engine()?.update_marker(&*own(executable)?, node as usize - 1, marker) })
+    })
 }
 
 pub fn cuGraphInstantiateWithFlags(out: Out<CUgraphExec>, graph: CUgraph, _: u64) -> Result {

@@ -119,3 +119,13 @@ pub fn cuEventElapsedTime(out: Out<f32>, from: CUevent, to: CUevent) -> Result {
     check(has_time(&from) && has_time(&to), CUDA_ERROR_INVALID_HANDLE)?;
     out.put(ran(sound_engine()?.elapsed(&from.marker, &to.marker))?.ok_or(CUDA_ERROR_NOT_READY)?.0)
 }
+
+pub use cuEventElapsedTime as cuEventElapsedTime_v2;
+
+/// Lends a graph the marker of an event, which from then on counts as recorded.
+pub fn with_marker(event: CUevent, lend: impl FnOnce(&urtick_host::Marker) -> Result) -> Result {
+    let event = own::<Event, _>(event)?;
+    assert!(ran(engine()?.marker_done(&event.marker))?, "an event in flight was given to a graph");
+    event.recorded.store(true, SeqCst);
+    lend(&event.marker)
+}

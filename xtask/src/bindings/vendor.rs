@@ -24,9 +24,11 @@ const CUDA_REQUIRED: &str = "cuInit cuDriverGetVersion cuGetErrorName cuGetError
     cuMemCreate cuMemRelease cuMemMap cuMemUnmap cuMemSetAccess cuStreamGetFlags cuStreamGetCtx \
     cuGraphCreate cuGraphDestroy cuGraphAddEmptyNode cuGraphAddKernelNode cuGraphAddMemcpyNode \
     cuGraphAddMemsetNode cuGraphAddChildGraphNode cuGraphInstantiateWithFlags cuGraphExecDestroy \
-    cuGraphExecKernelNodeSetParams cuGraphLaunch";
+    cuGraphExecKernelNodeSetParams cuGraphLaunch cuGraphAddEventRecordNode \
+    cuGraphExecEventRecordNodeSetEvent";
 /// The functions that older drivers lack.
-const CUDA_OPTIONAL: &str = "cuFuncGetParamInfo cuFuncGetName cuLaunchKernelEx cuGraphAddNode_v2";
+const CUDA_OPTIONAL: &str =
+    "cuFuncGetParamInfo cuFuncGetName cuLaunchKernelEx cuGraphAddNode_v2 cuEventElapsedTime_v2";
 
 /// The header has only these functions' second versions, which came with CUDA 12. The first take
 /// the same parameters, and read the start of the same struct.
@@ -48,7 +50,8 @@ const HIP_REQUIRED: &str = "hipInit hipRuntimeGetVersion hipDrvGetErrorName hipG
     hipMemRelease hipMemMap hipMemUnmap hipMemSetAccess hipStreamGetFlags hipStreamGetDevice \
     hipGraphGetNodes hipGraphCreate hipGraphDestroy hipGraphAddEmptyNode hipGraphAddKernelNode \
     hipGraphAddMemcpyNode hipGraphAddMemcpyNode1D hipGraphAddMemsetNode hipGraphAddChildGraphNode \
-    hipGraphInstantiateWithFlags hipGraphExecDestroy hipGraphExecKernelNodeSetParams hipGraphLaunch";
+    hipGraphInstantiateWithFlags hipGraphExecDestroy hipGraphExecKernelNodeSetParams hipGraphLaunch \
+    hipGraphAddEventRecordNode hipGraphExecEventRecordNodeSetEvent";
 const HIP_OPTIONAL: &str = "hipThreadExchangeStreamCaptureMode hipMemPrefetchAsync hipMemAdvise";
 
 pub fn cuda(sdk: &Sdk) -> Result<String> {

@@ -98,8 +98,9 @@ impl<D: Driver> Api<D> {
 
     pub fn urEventWait(events: Handles<Event<D>>) -> Result {
         require!(!events.0.is_empty(), UR_RESULT_ERROR_INVALID_VALUE, "numEvents is 0");
-        // The last is most often the latest, and then the others are known to be done.
-        Ok(events.0.iter().rev().try_for_each(|event| event.inner.wait())?)
+        Ok(rt::Event::wait_all(&smallvec::SmallVec::<[_; 4]>::from_iter(
+            events.0.iter().map(|it| &it.inner),
+        ))?)
     }
 
     pub fn urEventGetInfo(event: Lent<Event<D>>, name: u32, info: Info) -> Result {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use once_cell::sync::OnceCell;
 use parking_lot::{Mutex, MutexGuard};
 use urtick_driver::{ALLOCATION_ALIGNMENT, Address, Driver, MemoryKind, Result, Rows, ensure};
+use urtick_trace::record::Memory;
 
 use crate::queue::{Record, in_native_command};
 use crate::work::Site;
@@ -116,7 +117,7 @@ impl<D: Driver> Buffer<D> {
             migration.after.iter().try_for_each(|it| it.timeline.wait(it.number))?;
             for copy in &migration.copies {
                 // SAFETY: both are whole copies of this buffer.
-                unsafe { device.copy_now(copy.to, copy.from, copy.width) }?;
+                unsafe { device.copy_now(copy.to, (copy.from, Memory::Peer), copy.width) }?;
             }
             migration.commit(None);
         }
@@ -161,7 +162,13 @@ impl<D: Driver> Buffer<D> {
         let copy = Allocation::new(context, device, MemoryKind::Device, *size)?;
         if let Some(data) = data {
             // SAFETY: both have the buffer's size, and are borrowed here.
-            unsafe { device.copy_now(copy.address(), Address::of(data.as_ptr()), *size) }?;
+            unsafe {
+                device.copy_now(
+                    copy.address(),
+                    (Address::of(data.as_ptr()), Memory::Pageable),
+                    *size,
+                )
+            }?;
         }
         Ok(copy)
     }

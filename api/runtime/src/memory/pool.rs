@@ -11,8 +11,10 @@ use parking_lot::Mutex;
 use urtick_driver::{
     ALLOCATION_ALIGNMENT, Address, Driver, Fill, MemoryKind, Region, Result, Word, ensure,
 };
+use urtick_trace::record::Work;
 
 use crate::queue::Record;
+use crate::trace::memory_of;
 use crate::{Context, Device, Queue};
 
 /// Past this many retired bytes, giving back more waits for the devices.
@@ -287,8 +289,9 @@ impl<D: Driver> MemoryPool<D> {
         let block = unsafe { Block::own(device, class.kind, to, size) };
         if zeroed {
             let zeros = Fill { to, word: Word::U8(0), stride: 1, count: size };
+            let describe = || Some(Work::Fill(size as u64, memory_of(class.kind)));
             // SAFETY: the block outlives the fill, which is waited for.
-            device.run_now(|stream| unsafe { device.driver.fill(stream, &zeros) })?;
+            device.run_now(describe, |stream| unsafe { device.driver.fill(stream, &zeros) })?;
         }
         Ok(block)
     }

@@ -1,8 +1,12 @@
 //! The spans by which commands name memory.
 
+use std::sync::Arc;
+
 use bytemuck::Pod;
 use urtick_driver::{Address, Advice, Driver, MemoryKind, Result, ensure};
+use urtick_trace::record::Memory;
 
+use crate::trace::memory_of;
 use crate::work::Site;
 use crate::{Access, Allocation, Buffer, Command, Context, Device, Event, Queue, Request};
 
@@ -91,6 +95,24 @@ impl<'a, D: Driver> Span<'a, D> {
             .then(|| allocation.address() + self.offset)
     }
 
+    /// What kind of memory it is, to a command at `site`.
+    pub(crate) fn memory(self, site: &Site<'_, D>) -> Memory {
+        let (memory, owner) = match self.place {
+            Place::Buffer(_) => return Memory::Device,
+            Place::Allocation(allocation) => (memory_of(allocation.kind()), allocation.device()),
+            Place::Raw(address) => {
+                let found =
+                    site.context.devices().iter().find_map(|it| Some((it.memory_at(address)?, it)));
+                found.unwrap_or((Memory::Pageable, site.device))
+            }
+        };
+        if memory == Memory::Device && !Arc::ptr_eq(owner, site.device) {
+            Memory::Peer
+        } else {
+            memory
+        }
+    }
+
     /// The address for a command at `site`, which notes what the command depends on.
     pub(crate) fn resolve(self, site: &mut Site<'_, D>, access: Access) -> Result<Address> {
         let base = match self.place {
@@ -116,8 +138,14 @@ impl<D: Driver> Context<D> {
         let is_plain = [to, from].iter().all(|span| !matches!(span.place, Place::Buffer(_)));
         ensure!(is_plain, InvalidValue, "a buffer is copied only on a queue");
         let device = owner(to).or(owner(from)).unwrap_or_else(|| self.any_device().clone());
-        let mut copy = Command::copy(to, from).prepare(&mut Site::new(self, &device))?;
-        device.run_now(|stream| copy.issue(&device.driver, stream))
+        let (copy, mut site) = (Command::copy(to, from), Site::new(self, &device));
+        let (memories, mut copy) = (copy.memories(&site), copy.prepare(&mut site)?);
+        let work = device
+            .trace
+            .as_ref()
+            .zip(copy.job.as_ref())
+            .map(|(it, job)| job.describe(&it.tracer, memories));
+        device.run_now(|| work, |stream| copy.issue(&device.driver, stream))
     }
 }
 

@@ -10,6 +10,7 @@ use super::Timeline;
 use crate::Device;
 use crate::clock::{Bounds, DeviceTime, Estimate, Floor, MAX_MARKER_LATENCY, nanos, place};
 use crate::spares::{Marker, Reached};
+use crate::trace::Note;
 
 /// A command's times, in the order in which they become known.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,6 +26,8 @@ pub(crate) struct Record<D: Driver> {
     pub timeline: Arc<Timeline<D>>,
     /// Its place on the timeline, from 1.
     pub number: u64,
+    /// Whether its event was made with times.
+    pub is_profiled: bool,
     /// Whether anyone can still ask for its times.
     pub wanted: AtomicBool,
     /// Zero until known, then never changed.
@@ -35,13 +38,14 @@ pub(crate) struct Record<D: Driver> {
 
 impl<D: Driver> Record<D> {
     pub fn new(timeline: Arc<Timeline<D>>, number: u64, wanted: bool) -> Self {
-        let wanted = AtomicBool::new(wanted);
-        Self { timeline, number, wanted, stamps: Default::default(), floor: Default::default() }
+        let (is_profiled, (stamps, floor)) = (wanted, Default::default());
+        Self { timeline, number, is_profiled, wanted: wanted.into(), stamps, floor }
     }
 
     /// Makes a record that nobody refers to any more stand for a new command of its timeline.
     pub fn renew(&mut self, number: u64, wanted: bool) {
         (self.number, self.wanted, self.stamps) = (number, wanted.into(), Default::default());
+        self.is_profiled = wanted;
     }
 
     pub fn stamp(&self, stamp: Stamp) -> Option<HostTime> {
@@ -92,6 +96,17 @@ impl<D: Driver> Markers<D> {
     }
 }
 
+/// What is known at submission of a command that is timed.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Timing {
+    pub queued: HostTime,
+    pub submit: HostTime,
+    /// Whether that is for its event.
+    pub is_profiled: bool,
+    /// If it is for the trace.
+    pub note: Option<Note>,
+}
+
 /// A command that is not settled yet.
 pub(crate) struct Entry<D: Driver> {
     pub record: Arc<Record<D>>,
@@ -99,6 +114,8 @@ pub(crate) struct Entry<D: Driver> {
     /// Commands of other timelines that it, or a command before it without an entry, waited for.
     pub waits: Vec<Arc<Record<D>>>,
     pub submit: HostTime,
+    /// Whether it has a note for the trace.
+    pub is_traced: bool,
     /// When the host last saw it unfinished, and when it first saw it finished.
     pub pending: HostTime,
     pub ceiling: Option<HostTime>,
@@ -117,7 +134,7 @@ pub(crate) struct Legacy {
 
 impl<D: Driver> Entry<D> {
     pub fn is_wanted(&self) -> bool {
-        self.record.wanted.load(Relaxed)
+        self.is_traced || self.record.wanted.load(Relaxed)
     }
 
     /// Gives up the markers of a finished command.

@@ -14,6 +14,7 @@ use urtick_driver::{Driver, HostTime, Result};
 use super::Timeline;
 use crate::clock::{MAX_PERIOD, MIN_PERIOD};
 use crate::threads;
+use crate::trace::TICK;
 
 /// How long, and how many, finished commands may lie unread. Reading while another thread submits
 /// slows that thread, so a program that reads each batch after waiting for it is left alone.
@@ -63,11 +64,13 @@ impl<D: Driver> Keeper<D> {
     /// One look at every timeline. Returns the pause before the next, if one is needed.
     pub fn tend(&self) -> Option<Duration> {
         let mut timelines = std::mem::take(&mut self.state.lock().timelines);
-        let (mut until_due, mut is_sampled) = (Duration::MAX, true);
+        let (mut until_due, mut is_sampled, mut is_traced) = (Duration::MAX, true, false);
         timelines.retain_mut(|(timeline, seen)| {
             let Some(timeline) = timeline.upgrade() else { return false };
             // A failure is reported to whoever waits for these commands.
             let failed = tend_timeline(&timeline).is_err();
+            timeline.tend_trace();
+            is_traced = timeline.trace.is_some();
             let before = std::mem::replace(seen, timeline.count());
             until_due = timeline.device.clock.due() - timeline.device.now();
             is_sampled = timeline.device.clock.is_sampled();
@@ -82,7 +85,7 @@ impl<D: Driver> Keeper<D> {
         // Until there is a sample, these looks are all that ties the commands to the host's clock.
         state.backoff =
             if overdue && is_sampled { (pause * 2).min(MAX_PERIOD) } else { MIN_PERIOD };
-        (!state.timelines.is_empty()).then_some(pause)
+        (!state.timelines.is_empty()).then_some(if is_traced { pause.min(TICK) } else { pause })
     }
 
     fn run(&self) {
@@ -119,7 +122,8 @@ fn tend_timeline<D: Driver>(timeline: &Arc<Timeline<D>>) -> Result<()> {
 
     let long_ago = HostTime(timeline.device.now().0.saturating_sub(PATIENCE.as_nanos() as u64));
     let backlog = timeline.backlog(long_ago);
-    timeline.settle(backlog.stale.max(timeline.finished().saturating_sub(MAX_UNREAD)))?;
+    let unread = if timeline.trace.is_some() { 0 } else { MAX_UNREAD };
+    timeline.settle(backlog.stale.max(timeline.finished().saturating_sub(unread)))?;
     match backlog.running {
         Some(number) if timeline.poll_start(number)? => timeline.read_start(number, false),
         _ => Ok(()),

@@ -1,6 +1,7 @@
 //! One stream of a queue, and the commands on it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use once_cell::sync::OnceCell;
 use parking_lot::RwLock;
@@ -15,6 +16,8 @@ pub(crate) struct Lane<D: Driver> {
     kind: Option<StreamKind>,
     /// Whether the application may have destroyed the stream by now.
     detached: RwLock<bool>,
+    /// Whether the application has the stream, and so may put work on it at any time.
+    exposed: AtomicBool,
     pub timeline: Arc<Timeline<D>>,
 }
 
@@ -24,6 +27,7 @@ impl<D: Driver> Lane<D> {
             stream: OnceCell::new(),
             kind: Some(kind),
             detached: false.into(),
+            exposed: false.into(),
             timeline: Arc::new(timeline),
         })
     }
@@ -33,6 +37,7 @@ impl<D: Driver> Lane<D> {
             stream: stream.into(),
             kind: None,
             detached: false.into(),
+            exposed: false.into(),
             timeline: Arc::new(timeline),
         });
         lane.timeline.device.add_lane(&lane);
@@ -57,6 +62,14 @@ impl<D: Driver> Lane<D> {
             Some(stream) if wait => driver.synchronize_stream(stream).map(|()| true),
             Some(stream) => driver.stream_done(stream),
         }
+    }
+
+    pub fn is_exposed(&self) -> bool {
+        self.exposed.load(Relaxed)
+    }
+
+    pub fn expose(&self) {
+        self.exposed.store(true, Relaxed);
     }
 
     pub fn has_stream(&self) -> bool {

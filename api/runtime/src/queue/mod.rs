@@ -6,6 +6,7 @@ mod lane;
 mod native;
 mod submit;
 mod timeline;
+mod traced;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,9 +14,11 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 use urtick_driver::{Driver, HostTime, Priority, Result, StreamKind, error};
+use urtick_trace::record::WaitKind;
 
 use crate::clock::ProfilingStream;
 use crate::memory::Migration;
+use crate::trace::Blocked;
 use crate::work::{Job, Site};
 use crate::{Command, Context, Device, Event};
 
@@ -118,10 +121,12 @@ impl<D: Driver> Queue<D> {
         context: &Arc<Context<D>>,
         device: &Arc<Device<D>>,
         options: QueueOptions,
-        lanes: impl FnOnce(&dyn Fn() -> Timeline<D>) -> Box<[Arc<Lane<D>>]>,
+        lanes: impl FnOnce(&mut dyn FnMut() -> Timeline<D>) -> Box<[Arc<Lane<D>>]>,
     ) -> Self {
         let profiling = Arc::new(ProfilingStream::new(Arc::clone(device)));
-        let lanes = lanes(&|| Timeline::new(Arc::clone(device), Arc::clone(&profiling)));
+        let mut traces = traced::stream_traces(device);
+        let lanes =
+            lanes(&mut || Timeline::new(Arc::clone(device), Arc::clone(&profiling), traces.next()));
         let (context, device, order) =
             (Arc::clone(context), Arc::clone(device), Order::new(lanes.len()));
         Self { context, device, options, profiling, lanes, order: Mutex::new(order) }
@@ -145,7 +150,7 @@ impl<D: Driver> Queue<D> {
     /// The present, if this queue has a use for it as [`Request::queued`].
     #[inline]
     pub fn queued_time(&self) -> Option<HostTime> {
-        self.options.profiling.then(|| self.device.now())
+        (self.options.profiling || self.is_traced_finely()).then(|| self.device.now())
     }
 
     /// Submits a command that waits for the events in `after`, and returns its event.
@@ -173,9 +178,9 @@ impl<D: Driver> Queue<D> {
         command: Command<'_, D>,
         request: Request<'_, D>,
     ) -> Result<Option<Event<D>>> {
-        let queued = request.queued.or_else(|| self.queued_time().filter(|_| request.event));
+        let queued = request.queued.or_else(|| self.queued_time());
         let mut site = Site::new(&self.context, &self.device);
-        let mut command = command.prepare(&mut site)?;
+        let (memories, mut command) = (command.memories(&site), command.prepare(&mut site)?);
         let migration = Migration::plan(&site)?;
         let timed = request.event && (self.options.profiling || request.timed || command.is_tag);
 
@@ -185,7 +190,8 @@ impl<D: Driver> Queue<D> {
             joins: command.ordering.joins && (request.after.is_empty() || command.is_tag),
             copies: &[],
             needs_record: request.event,
-            timed,
+            is_profiled: timed,
+            note: None,
             queued,
         };
         if let Some(Job::Graph(graph)) = &command.job {
@@ -199,8 +205,17 @@ impl<D: Driver> Queue<D> {
 
         let mut order = self.lock()?;
         let index = self.choose_lane(&mut order, &after);
+        plan.note = self.note(&command, memories, queued);
+        let blocked = memories.is_pageable().then(|| {
+            Blocked::begin(&self.device, WaitKind::Copy, || {
+                [self.lanes[index].timeline.next_place()]
+            })
+        });
         let issued = self.issue(&mut order, index, &mut command, &after, &plan);
-        drop(order);
+        drop((order, blocked));
+        if let (Err(_), Some(_), Some(trace)) = (&issued, plan.note, &self.device.trace) {
+            trace.tracer.withdraw();
+        }
         let record = issued.as_ref().ok().and_then(Option::as_ref);
         match (migration, record) {
             (Some(migration), Some(record)) => migration.commit(Some(record)),
@@ -218,7 +233,10 @@ impl<D: Driver> Queue<D> {
         let waited = match &issued {
             _ if !request.blocking => Ok(()),
             Ok(Some(record)) => record.timeline.wait(record.number),
-            _ => self.finish_lane(index),
+            _ => {
+                let _blocked = self.blocked(WaitKind::Event, index..index + 1);
+                self.finish_lane(index)
+            }
         };
         let event = issued?.filter(|_| request.event).map(|record| Event::new(record, timed));
         waited.map(|()| event)
@@ -230,7 +248,9 @@ impl<D: Driver> Queue<D> {
 
     /// Waits for all commands that were submitted before the call.
     pub fn finish(&self) -> Result<()> {
+        let blocked = self.blocked(WaitKind::Queue, 0..self.lanes.len());
         (0..self.lanes.len()).try_for_each(|index| self.finish_lane(index))?;
+        drop(blocked);
         self.context.for_each_pool(|pool| pool.tidy());
         Ok(())
     }
@@ -238,13 +258,25 @@ impl<D: Driver> Queue<D> {
     /// Waits for its commands and lets go of its streams, as dropping it does. It then refuses
     /// commands, and its events stay valid.
     pub fn close(&self) {
-        self.order.lock().closed = true;
+        if std::mem::replace(&mut self.order.lock().closed, true) {
+            return;
+        }
+        self.lanes[0]
+            .timeline
+            .trace
+            .iter()
+            .flat_map(|it| &it.batcher)
+            .for_each(|it| it.close_surely());
+        let blocked = self.blocked(WaitKind::Queue, 0..self.lanes.len());
+        let finished = Vec::from_iter((0..self.lanes.len()).map(|index| self.finish_lane(index)));
+        drop(blocked);
         // This also empties the timelines, whose entries refer back to them.
-        for (index, lane) in self.lanes.iter().enumerate() {
+        for (lane, finished) in self.lanes.iter().zip(finished) {
             let settle = |()| lane.timeline.settle(lane.timeline.finished());
-            lane.timeline.close(self.finish_lane(index).and_then(settle).err());
+            lane.timeline.close(finished.and_then(settle).err());
             lane.detach();
         }
+        self.end_trace();
     }
 
     /// Whether a command is one of this queue's.

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use urtick_driver::{Driver, HostTime, MarkerKind, Result, Rows, Work, ensure};
 
-use super::entry::Markers;
+use super::entry::{Markers, Timing};
 use super::{NullStream, Queue, Record};
 use crate::QueuedTime;
 use crate::spares::Marker;
+use crate::trace::Note;
 use crate::work::{self, Job, Ready};
 
 /// Something that a command waits for.
@@ -24,7 +25,9 @@ pub(super) struct Plan<'a> {
     /// The transfers of buffers that it begins with.
     pub copies: &'a [Rows],
     pub needs_record: bool,
-    pub timed: bool,
+    /// Whether its event has times.
+    pub is_profiled: bool,
+    pub note: Option<Note>,
     pub queued: Option<HostTime>,
 }
 
@@ -44,8 +47,7 @@ struct Tail<D: Driver> {
     in_flight_until: Option<HostTime>,
     /// Whether there has been work since the last barrier that waited for everything.
     unjoined: bool,
-    /// Whether the application has the stream, and so may put work on it at any time.
-    exposed: bool,
+
     /// A barrier on another lane, which the next command has to wait for.
     barrier: Option<Arc<Record<D>>>,
     /// What the lane has waited for since its last marker: the latest of each timeline.
@@ -58,11 +60,16 @@ impl<D: Driver> Order<D> {
             last: None,
             in_flight_until: None,
             unjoined: false,
-            exposed: false,
+
             barrier: None,
             waits: Vec::new(),
         };
         Self { tails: (0..lanes).map(tail).collect(), turn: 0, closed: false }
+    }
+
+    /// Notes that something has come after a lane's last marker, which then starts no command.
+    pub fn interrupt(&mut self, lane: usize) {
+        self.tails[lane].in_flight_until = None;
     }
 
     /// What a lane has waited for since its last marker.
@@ -95,27 +102,51 @@ impl<D: Driver> Queue<D> {
         index: usize,
         command: &mut Ready<'_, D>,
         after: &[Dependency<D>],
-        &Plan { joins, copies, needs_record, timed, queued }: &Plan<'_>,
+        plan: &Plan<'_>,
     ) -> Result<Option<Arc<Record<D>>>> {
         ensure!(!order.closed, InvalidOperation, "the queue is closed");
+        self.order_after(order, index, after, plan.joins)?;
+        let record = if self.device.trace.is_some() {
+            self.issue_traced(order, index, command, plan)?
+        } else {
+            self.issue_marked(order, index, command, plan)?
+        };
+        if let Some(record) = record.as_ref().filter(|_| command.ordering.fences) {
+            for (_, other) in order.tails.iter_mut().enumerate().filter(|(lane, _)| *lane != index)
+            {
+                other.barrier = Some(Arc::clone(record));
+                other.unjoined &= !plan.joins;
+            }
+            if self.lanes[0].is_exposed() {
+                self.order_after(order, 0, &[], false)?;
+            }
+        }
+        Ok(record)
+    }
+
+    /// Puts a command on a lane that already waits for all that it has to, between its markers.
+    pub(super) fn issue_marked(
+        &self,
+        order: &mut Order<D>,
+        index: usize,
+        command: &mut Ready<'_, D>,
+        &Plan { copies, needs_record, is_profiled, mut note, queued, .. }: &Plan<'_>,
+    ) -> Result<Option<Arc<Record<D>>>> {
         let (device, stream) = (&*self.device, self.lanes[index].stream()?);
-        let mut queued_marker = None;
+        let (timed, mut queued_marker) = (is_profiled || note.is_some(), None);
         if timed {
             let profiling = self.profiling.get()?;
-            if device.queued == QueuedTime::Stream && !command.is_tag {
+            if device.queued == QueuedTime::Stream && is_profiled && !command.is_tag {
                 queued_marker = Some(device.record(profiling, MarkerKind::Time)?);
             }
         }
-
-        let fences = command.ordering.fences;
-        self.order_after(order, index, after, joins)?;
 
         let tail = &mut order.tails[index];
         let (previous, in_flight_until) = (tail.last.take(), tail.in_flight_until.take());
         tail.unjoined = true;
 
         let end_kind = if timed { MarkerKind::TimedOrder } else { MarkerKind::Order };
-        let needs_end = needs_record || (fences && self.lanes.len() > 1);
+        let needs_end = needs_record || timed || (command.ordering.fences && self.lanes.len() > 1);
         let needs_start = timed && (command.job.is_some() || !copies.is_empty());
 
         // A command that comes hard on another's heels, with nothing between them, starts at that
@@ -143,36 +174,37 @@ impl<D: Driver> Queue<D> {
         drop(inside);
         let Some(end) = end else { return Ok(None) };
         // The application's own work, on this stream or the null stream, can come between two of ours.
-        let is_shareable =
-            needs_start && !tail.exposed && self.options.null_stream == NullStream::Independent;
+        let is_shareable = needs_start
+            && !self.lanes[index].is_exposed()
+            && self.options.null_stream == NullStream::Independent;
         let recording = is_shareable.then(|| device.now());
         device.driver.record(stream, &end)?;
         // It may have left at the call's end, unless the thread was held up after that.
         let latency = device.clock.marker_latency();
-        tail.in_flight_until = recording.map(|began| device.now().min(began + latency) + latency);
+        let recorded = (is_shareable || note.is_some()).then(|| device.now());
+        tail.in_flight_until =
+            recording.zip(recorded).map(|(began, ended)| ended.min(began + latency) + latency);
+        if let (Some(note), Some(trace), Some(now)) = (&mut note, &device.trace, recorded) {
+            trace.tracer.end_call(&mut note.call, now);
+        }
 
         let queued = queued.filter(|_| !command.is_tag);
-        let stamps = submit.map(|submit| (queued.unwrap_or(submit).min(submit), submit));
+        let timing = submit.map(|submit| Timing {
+            queued: queued.unwrap_or(submit).min(submit),
+            submit,
+            is_profiled,
+            note,
+        });
         let (shares_start, start) = (shared.is_some(), shared.or(own));
         let markers = Markers { queued: queued_marker, start, shares_start, end, end_kind };
-        let record = self.append(tail, index, markers, stamps);
-        if fences {
-            for (_, other) in order.tails.iter_mut().enumerate().filter(|(lane, _)| *lane != index)
-            {
-                other.barrier = Some(Arc::clone(&record));
-                other.unjoined &= !joins;
-            }
-            if order.tails[0].exposed {
-                self.order_after(order, 0, &[], false)?;
-            }
-        }
-        Ok(Some(record))
+        Ok(Some(self.append(tail, index, markers, timing)))
     }
 
     /// Notes that the application has the first lane's stream.
     pub(super) fn expose(&self, order: &mut Order<D>) -> Result<()> {
         ensure!(!order.closed, InvalidOperation, "the queue is closed");
-        (order.tails[0].exposed, order.tails[0].in_flight_until) = (true, None);
+        self.lanes[0].expose();
+        order.interrupt(0);
         self.order_after(order, 0, &[], false)
     }
 
@@ -199,7 +231,7 @@ impl<D: Driver> Queue<D> {
             }
         }
         for other in (0..self.lanes.len()).filter(|&other| joins && other != index) {
-            if order.tails[other].unjoined || order.tails[other].exposed {
+            if order.tails[other].unjoined || self.lanes[other].is_exposed() {
                 let last = self.mark_tail(&mut order.tails[other], other)?;
                 self.wait_for(&mut order.tails[index], index, &last)?;
             }
@@ -224,7 +256,7 @@ impl<D: Driver> Queue<D> {
 
     /// The last command of a lane, which gets a marker now if it has none.
     fn mark_tail(&self, tail: &mut Tail<D>, index: usize) -> Result<Arc<Record<D>>> {
-        if let Some(last) = tail.last.as_ref().filter(|_| !tail.exposed) {
+        if let Some(last) = tail.last.as_ref().filter(|_| !self.lanes[index].is_exposed()) {
             return Ok(Arc::clone(last));
         }
         let end_kind = MarkerKind::Order;
@@ -242,10 +274,10 @@ impl<D: Driver> Queue<D> {
         tail: &mut Tail<D>,
         index: usize,
         markers: Markers<D>,
-        stamps: Option<(HostTime, HostTime)>,
+        timing: Option<Timing>,
     ) -> Arc<Record<D>> {
         let record =
-            self.lanes[index].timeline.push(markers, std::mem::take(&mut tail.waits), stamps);
+            self.lanes[index].timeline.push(markers, std::mem::take(&mut tail.waits), timing);
         Arc::clone(tail.last.insert(record))
     }
 }

@@ -7,6 +7,8 @@
 //!    enough for waits and for submission.
 //! 2. **Settled**: its times are fixed, if anyone can still ask for them, and it leaves the list.
 //!
+//! Each step has a lock, so that reading times never holds up submission.
+//!
 //! Because every command is settled after its predecessors, whatever the order of the questions,
 //! its times can be made to agree with theirs and never have to change.
 
@@ -18,32 +20,43 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use urtick_driver::{Driver, Error, HostTime, Result};
+use urtick_trace::record::WaitKind;
 
-use super::entry::{Entry, Legacy, Markers, Record, Stamp};
+use super::entry::{Entry, Legacy, Markers, Record, Stamp, Timing};
 use crate::Device;
 use crate::clock::{ProfilingStream, nanos};
 use crate::spares::{Marker, Reached};
+use crate::trace::{Blocked, Note, StreamTrace};
 
 /// Submission gets markers back by asking whether the oldest `RECLAIM_BATCH` commands are done,
 /// once `RECLAIM_LAG` more have followed them. A question costs up to 3 µs on a busy H200.
 const RECLAIM_BATCH: u64 = 64;
 const RECLAIM_LAG: u64 = 32;
+/// The most commands that are taken from the list at once.
+const SETTLE_BATCH: u64 = 64;
+/// The most spare records. In a fine trace they come back only at each of the keeper's looks.
+const SPARE_RECORDS: [usize; 2] = [96, 4096];
 
 pub(crate) struct Timeline<D: Driver> {
     state: Mutex<State<D>>,
-    /// How many commands have taken each step. Written under the lock, read without.
+    /// Taken before `state`, or only tried.
+    settling: Mutex<Settling<D>>,
+    /// How many commands have taken each step. Written under the step's lock, read without.
     finished: AtomicU64,
     settled: AtomicU64,
     /// The first command that will never finish, and why.
     failure: OnceCell<(u64, Error)>,
     pub profiling: Arc<ProfilingStream<D>>,
     pub device: Arc<Device<D>>,
+    pub trace: Option<StreamTrace<D>>,
 }
 
 struct State<D: Driver> {
     entries: VecDeque<Entry<D>>,
-    /// That of the last settled command.
-    legacy: Legacy,
+    /// Those of the entries that are traced.
+    notes: VecDeque<Note>,
+    /// How many commands have left the list.
+    taken: u64,
     /// When the last finished command was last seen unfinished.
     pending: HostTime,
     /// The count of commands at which submission next asks for markers back.
@@ -54,6 +67,17 @@ struct State<D: Driver> {
     reached: Reached<D>,
     /// Records to use again. They come free in batches, which is the allocator's slow case.
     spare: Vec<Arc<Record<D>>>,
+}
+
+/// Finished commands that have been taken from the list to be settled.
+struct Settling<D: Driver> {
+    entries: VecDeque<Entry<D>>,
+    notes: VecDeque<Note>,
+    /// That of the last settled command.
+    legacy: Legacy,
+    /// Records that have come free since the list was last locked.
+    spare: Vec<Arc<Record<D>>>,
+    reached: Reached<D>,
 }
 
 enum Step<D: Driver> {
@@ -72,19 +96,27 @@ pub(crate) struct Backlog {
 }
 
 impl<D: Driver> Timeline<D> {
-    pub fn new(device: Arc<Device<D>>, profiling: Arc<ProfilingStream<D>>) -> Self {
-        let (entries, legacy, pending, reached, spare) = Default::default();
+    pub fn new(
+        device: Arc<Device<D>>,
+        profiling: Arc<ProfilingStream<D>>,
+        trace: Option<StreamTrace<D>>,
+    ) -> Self {
+        let (entries, notes, taken, pending, reclaim_at, tracked, reached, spare) =
+            Default::default();
         let state = Mutex::new(State {
             entries,
-            legacy,
+            notes,
+            taken,
             pending,
-            reclaim_at: 0,
-            tracked: false,
+            reclaim_at,
+            tracked,
             reached,
             spare,
         });
+        let (entries, notes, legacy, spare, reached) = Default::default();
+        let settling = Mutex::new(Settling { entries, notes, legacy, spare, reached });
         let (finished, settled, failure) = Default::default();
-        Self { state, finished, settled, failure, profiling, device }
+        Self { state, settling, finished, settled, failure, profiling, device, trace }
     }
 
     pub fn finished(&self) -> u64 {
@@ -100,23 +132,23 @@ impl<D: Driver> Timeline<D> {
         self.count_of(&self.state.lock())
     }
 
-    /// Adds a command whose markers are recorded. `stamps` are the queued and submit times of one
-    /// that is timed.
+    /// Adds a command whose markers are recorded.
     pub fn push(
         self: &Arc<Self>,
         markers: Markers<D>,
         waits: Vec<Arc<Record<D>>>,
-        stamps: Option<(HostTime, HostTime)>,
+        timing: Option<Timing>,
     ) -> Arc<Record<D>> {
         let mut state = self.state.lock();
         let number = self.count_of(&state) + 1;
+        let Timing { queued, submit, is_profiled, note } = timing.unwrap_or_default();
         let renew = |mut spare: Arc<Record<D>>| {
-            Arc::get_mut(&mut spare)?.renew(number, stamps.is_some());
+            Arc::get_mut(&mut spare)?.renew(number, is_profiled);
             Some(spare)
         };
-        let new = || Arc::new(Record::new(Arc::clone(self), number, stamps.is_some()));
+        let new = || Arc::new(Record::new(Arc::clone(self), number, is_profiled));
         let record = state.spare.pop().and_then(renew).unwrap_or_else(new);
-        let (queued, submit) = stamps.unwrap_or_default();
+
         if markers.queued.is_none() {
             record.set_stamp(Stamp::Queued, nanos(queued));
             record.set_stamp(Stamp::Submit, nanos(submit));
@@ -126,11 +158,13 @@ impl<D: Driver> Timeline<D> {
             markers: Some(markers),
             waits,
             submit,
+            is_traced: note.is_some(),
             pending: HostTime::default(),
             ceiling: None,
             started: None,
         });
-        if stamps.is_some() {
+        state.notes.extend(note);
+        if timing.is_some() {
             self.track(&mut state);
         }
         let reclaim = number >= state.reclaim_at.max(self.finished() + RECLAIM_BATCH + RECLAIM_LAG);
@@ -188,10 +222,18 @@ impl<D: Driver> Timeline<D> {
 
     /// Waits until a command is finished.
     pub fn wait(self: &Arc<Self>, number: u64) -> Result<()> {
+        self.end_batch();
         let Some(marker) = self.end_marker(number)? else { return Ok(()) };
+        let blocked = self.blocked(number);
         self.device.driver.synchronize_marker(&marker)?;
-        drop(marker);
+        drop((marker, blocked));
         self.finish(number)
+    }
+
+    /// Notes in the trace that the thread waits for a command, unless that is finished.
+    pub fn blocked(&self, number: u64) -> Option<Blocked<'_, D>> {
+        (number > self.finished())
+            .then(|| Blocked::begin(&self.device, WaitKind::Event, || self.place(number)))?
     }
 
     /// Waits until a timed command has begun and reads its start, which with `publish` is fixed.
@@ -209,10 +251,12 @@ impl<D: Driver> Timeline<D> {
             timeline.settle(number)?;
         }
         self.profiling.sample_if_due();
-        let mut state = self.state.lock();
-        let before = state.legacy;
-        let entry = self.entry(&mut state, number);
-        entry.map_or(Ok(()), |entry| entry.read_start(&self.device, before, publish))
+        let (settling, mut state) = (self.settling.lock(), self.state.lock());
+        if let Some(entry) = self.entry(&mut state, number) {
+            return entry.read_start(&self.device, settling.legacy, publish);
+        }
+        drop((settling, state));
+        self.settle(number)
     }
 
     /// Notes that the commands up to `number` are done, and so all that they waited for.
@@ -229,23 +273,24 @@ impl<D: Driver> Timeline<D> {
     /// Lets go of all that refers back to the timeline. If the device has failed, that includes
     /// commands that are not settled, and `failure` is what their events will say.
     pub fn close(&self, failure: Option<Error>) {
-        let mut state = self.state.lock();
+        let (mut settling, mut state) = (self.settling.lock(), self.state.lock());
         let count = self.count_of(&state);
         if let Some(cause) = failure {
             let _ = self.failure.set((self.finished() + 1, cause));
         }
-        state.spare = Vec::new();
-        let entries = std::mem::take(&mut state.entries);
-        entries.iter().for_each(|entry| entry.record.set_floor(state.legacy.floor));
+        let [first, last] = [&mut settling.entries, &mut state.entries].map(std::mem::take);
+        first.iter().chain(&last).for_each(|entry| entry.record.set_floor(settling.legacy.floor));
+        (state.spare, state.notes, settling.spare, settling.notes) = Default::default();
+        state.taken = count;
         self.finished.store(count, Release);
         self.settled.store(count, Release);
     }
 
     pub fn backlog(&self, before: HostTime) -> Backlog {
         let mut state = self.state.lock();
-        let (settled, finished) = (self.settled(), self.finished());
+        let finished = self.finished();
         let is_stale = |entry: &Entry<D>| entry.ceiling.is_some_and(|ceiling| ceiling < before);
-        let stale = settled + state.entries.partition_point(is_stale) as u64;
+        let stale = state.taken + state.entries.partition_point(is_stale) as u64;
         let running = self
             .entry(&mut state, finished + 1)
             .filter(|entry| entry.is_wanted() && entry.started.is_none() && entry.submit < before);
@@ -255,8 +300,14 @@ impl<D: Driver> Timeline<D> {
     /// Lets the keeper forget this timeline, if it has not had more than `count` commands.
     pub fn untrack(&self, count: u64) -> bool {
         let mut state = self.state.lock();
-        state.tracked = self.count_of(&state) > count;
+        state.tracked =
+            self.count_of(&state) > count || self.trace.as_ref().is_some_and(StreamTrace::is_busy);
         !state.tracked
+    }
+
+    /// Has the keeper look at this timeline, though it may have no timed command.
+    pub fn attend(self: &Arc<Self>) {
+        self.track(&mut self.state.lock());
     }
 
     fn track(self: &Arc<Self>, state: &mut State<D>) {
@@ -266,11 +317,11 @@ impl<D: Driver> Timeline<D> {
     }
 
     fn count_of(&self, state: &State<D>) -> u64 {
-        self.settled() + state.entries.len() as u64
+        state.taken + state.entries.len() as u64
     }
 
     fn entry<'a>(&self, state: &'a mut State<D>, number: u64) -> Option<&'a mut Entry<D>> {
-        state.entries.get_mut(number.checked_sub(self.settled() + 1)? as usize)
+        state.entries.get_mut(number.checked_sub(state.taken + 1)? as usize)
     }
 
     fn marker(
@@ -313,8 +364,8 @@ impl<D: Driver> Timeline<D> {
     fn finish_step(self: &Arc<Self>, number: u64, now: HostTime) -> Result<Step<D>> {
         let state = &mut *self.state.lock();
         let mut step = Step::Done;
-        let (settled, finished) = (self.settled(), self.finished());
-        let unfinished = state.entries.iter_mut().skip((finished - settled) as usize);
+        let finished = self.finished();
+        let unfinished = state.entries.iter_mut().skip((finished - state.taken) as usize);
         for (entry, next) in unfinished.zip(finished + 1..=number) {
             if let Some(record) = entry.waits.iter().find(|record| !record.is_finished()) {
                 step = Step::After(Arc::clone(record));
@@ -328,44 +379,86 @@ impl<D: Driver> Timeline<D> {
             self.finished.store(next, Release);
         }
         // Commands whose times nobody wants are settled here, since that takes no reading.
-        while self.settled() < self.finished() {
-            let front = &state.entries[0];
-            if front.is_wanted() || !front.waits.iter().all(|record| record.is_settled()) {
-                self.track(state);
-                break;
+        let is_free =
+            |it: &Entry<D>| !it.is_wanted() && it.waits.iter().all(|record| record.is_settled());
+        if state.entries.front().is_some_and(is_free)
+            && let Some(mut settling) = self.settling.try_lock().filter(|it| it.entries.is_empty())
+        {
+            while state.taken < self.finished()
+                && let Some(mut entry) = state.entries.pop_front_if(|it| is_free(it))
+            {
+                state.taken += 1;
+                self.settle_entry(&mut entry, &mut settling, false)?;
+                self.recycle(entry.record, &mut state.spare);
             }
-            self.settle_front(state, false)?;
+            state.reached.append(&mut settling.reached);
+        }
+        if self.settled() < self.finished() {
+            self.track(state);
         }
         self.device.spares.return_markers(&mut state.reached);
         Ok(step)
     }
 
-    /// Settles one command, so that submission is never kept from the lock for long.
     fn settle_step(self: &Arc<Self>, number: u64) -> Result<Step<D>> {
         if number <= self.settled() {
             return Ok(Step::Done);
         }
         self.profiling.sample_if_due();
-        let mut state = self.state.lock();
-        let Some(front) = state.entries.front().filter(|_| number > self.settled()) else {
-            return Ok(Step::Done);
-        };
-        if let Some(record) = front.waits.iter().find(|record| !record.is_settled()) {
-            return Ok(Step::After(Arc::clone(record)));
+        let settling = &mut *self.settling.lock();
+        if settling.entries.is_empty() {
+            let state = &mut *self.state.lock();
+            let count = number.min(self.finished()).saturating_sub(state.taken).min(SETTLE_BATCH);
+            settling.entries.extend(state.entries.drain(..count as usize));
+            let traced = settling.entries.iter().filter(|it| it.is_traced).count();
+            settling.notes.extend(state.notes.drain(..traced));
+            state.taken += count;
+            settling.spare.drain(..).for_each(|record| self.recycle(record, &mut state.spare));
         }
-        let wanted = front.is_wanted();
-        self.settle_front(&mut state, wanted)?;
-        self.device.spares.return_markers(&mut state.reached);
-        Ok(Step::Again)
+        let step = self.settle_taken(settling, number);
+        self.device.spares.return_markers(&mut settling.reached);
+        step
     }
 
-    fn settle_front(&self, state: &mut State<D>, wanted: bool) -> Result<()> {
-        state.legacy = state.entries[0].settle(&self.device, state.legacy, wanted)?;
-        state.entries[0].release_markers(&self.device, &mut state.reached);
-        let record = state.entries.pop_front().map(|entry| entry.record);
-        let has_room = state.spare.len() < (RECLAIM_BATCH + RECLAIM_LAG) as usize;
-        state.spare.extend(record.filter(|record| has_room && Arc::strong_count(record) == 1));
-        self.settled.store(self.settled() + 1, Release);
+    fn settle_taken(&self, settling: &mut Settling<D>, number: u64) -> Result<Step<D>> {
+        let mut step = Step::Done;
+        while self.settled() < number
+            && let Some(mut entry) = settling.entries.pop_front()
+        {
+            let first = entry.waits.iter().find(|record| !record.is_settled()).cloned();
+            let wanted = entry.is_wanted();
+            let settled = if first.is_none() {
+                self.settle_entry(&mut entry, settling, wanted)
+            } else {
+                Ok(())
+            };
+            if first.is_some() || settled.is_err() {
+                settling.entries.push_front(entry);
+                return settled.map(|()| first.map_or(Step::Again, Step::After));
+            }
+            self.recycle(entry.record, &mut settling.spare);
+            step = if self.settled() < number { Step::Again } else { Step::Done };
+        }
+        Ok(step)
+    }
+
+    fn settle_entry(
+        &self,
+        entry: &mut Entry<D>,
+        settling: &mut Settling<D>,
+        wanted: bool,
+    ) -> Result<()> {
+        settling.legacy = entry.settle(&self.device, settling.legacy, wanted)?;
+        entry.release_markers(&self.device, &mut settling.reached);
+        if self.trace.is_some() {
+            self.write_entry(entry, entry.is_traced.then(|| settling.notes.pop_front()).flatten());
+        }
+        self.settled.store(entry.record.number, Release);
         Ok(())
+    }
+
+    fn recycle(&self, record: Arc<Record<D>>, spare: &mut Vec<Arc<Record<D>>>) {
+        let has_room = spare.len() < SPARE_RECORDS[usize::from(self.trace.is_some())];
+        spare.extend((has_room && Arc::strong_count(&record) == 1).then_some(record));
     }
 }

@@ -1,0 +1,141 @@
+//! What a queue does for a trace.
+
+use std::sync::Arc;
+
+use urtick_driver::{Driver, HostTime, Result};
+use urtick_trace::Level;
+use urtick_trace::record::{Command, Edge, Interval, Track, WaitKind, Work};
+
+use super::entry::Entry;
+use super::submit::{Order, Plan};
+use super::{Queue, Record, Stamp, Timeline};
+use crate::Device;
+use crate::trace::{Batcher, Blocked, Memories, Note, Stopwatch, StreamTrace};
+use crate::work::{Job, Ready};
+
+/// What gives each stream of a new queue its part in the trace, in turn.
+pub(super) fn stream_traces<D: Driver>(device: &Device<D>) -> impl Iterator<Item = StreamTrace<D>> {
+    device.trace.iter().flat_map(|trace| {
+        let (first, batcher) = (
+            trace.new_queue(),
+            (trace.tracer.level == Level::Coarse).then(|| Arc::new(Batcher::new())),
+        );
+        (0..).map(move |lane| StreamTrace::new(Track { lane, ..first }, batcher.clone()))
+    })
+}
+
+impl<D: Driver> Queue<D> {
+    #[inline]
+    pub(super) fn is_traced_finely(&self) -> bool {
+        self.device.trace.as_ref().is_some_and(|it| it.tracer.level == Level::Fine)
+    }
+
+    /// The note of a command whose call was entered at `queued`, if it is timed for a fine trace.
+    #[inline]
+    pub(super) fn note(
+        &self,
+        command: &Ready<'_, D>,
+        memories: Memories,
+        queued: Option<HostTime>,
+    ) -> Option<Note> {
+        let tracer = &self.device.trace.as_ref()?.tracer;
+        let job = command
+            .job
+            .as_ref()
+            .filter(|job| tracer.level == Level::Fine && !matches!(job, Job::Graph(_)))?;
+        let now = queued.filter(|&now| tracer.admit(now))?;
+        Some(Note { call: tracer.begin_call(now), work: job.describe(tracer, memories) })
+    }
+
+    /// Puts a command on its stream, between the markers of its batch or of its graph's stopwatch.
+    pub(super) fn issue_traced(
+        &self,
+        order: &mut Order<D>,
+        index: usize,
+        command: &mut Ready<'_, D>,
+        plan: &Plan<'_>,
+    ) -> Result<Option<Arc<Record<D>>>> {
+        let (device, lane) = (&self.device, &self.lanes[index]);
+        let (timeline, stream) = (&lane.timeline, lane.stream()?);
+        let batcher = timeline.trace.as_ref().and_then(|it| it.batcher.as_ref());
+        match (&mut command.job, batcher) {
+            (Some(Job::Graph(graph)), _) => {
+                batcher.inspect(|it| it.close_surely());
+                let (lap, work) = (graph.next_lap(device)?, Work::Graph(graph.len() as u64));
+                let stopwatch = Stopwatch::start(device, stream, timeline.next_place(), work);
+                order.interrupt(index);
+                let issued = self.issue_marked(order, index, command, plan);
+                order.interrupt(index);
+                match (stopwatch.and_then(|it| it.submitted(device, stream, issued.is_ok())), lap) {
+                    (Some(mut stopwatch), lap) => {
+                        stopwatch.lap = lap;
+                        timeline.keep(stopwatch);
+                    }
+                    (None, Some(lap)) => timeline.keep_lap(lap, timeline.count()),
+                    (None, None) => {}
+                }
+                issued
+            }
+            (Some(_), Some(batcher)) => {
+                let (record, is_marked) = batcher.add(lane, stream, |is_marked| {
+                    is_marked.then(|| order.interrupt(index));
+                    self.issue_marked(order, index, command, plan)
+                })?;
+                is_marked.then(|| order.interrupt(index));
+                Ok(record)
+            }
+            _ => self.issue_marked(order, index, command, plan),
+        }
+    }
+
+    /// Notes in the trace that the thread waits for all that is on some of the lanes.
+    pub(super) fn blocked(
+        &self,
+        kind: WaitKind,
+        lanes: std::ops::Range<usize>,
+    ) -> Option<Blocked<'_, D>> {
+        Blocked::begin(&self.device, kind, || {
+            // A submission that has the lock is blocked itself, and its dependencies go unbilled.
+            let order = self.order.try_lock();
+            let waits = Vec::from_iter(
+                lanes.clone().flat_map(|index| order.iter().flat_map(move |it| it.waits(index))),
+            );
+            drop(order);
+            let own = self.lanes[lanes]
+                .iter()
+                .filter(|lane| lane.has_stream())
+                .map(|lane| lane.timeline.last_place());
+            own.chain(waits.into_iter().map(|it| it.timeline.place(it.number))).flatten()
+        })
+    }
+
+    /// For a queue that is closed, and whose commands are done.
+    pub(super) fn end_trace(&self) {
+        let Some(trace) = &self.device.trace else { return };
+        self.lanes.iter().for_each(|lane| lane.timeline.tend_trace());
+        trace.tracer.flush_if_closing();
+    }
+}
+
+impl<D: Driver> Timeline<D> {
+    /// Writes a command that has just been settled, and what it waited for.
+    pub(super) fn write_entry(&self, entry: &Entry<D>, note: Option<Note>) {
+        let (Some(trace), Some(place)) = (&self.device.trace, self.place(entry.record.number))
+        else {
+            return;
+        };
+        for after in entry.waits.iter().filter_map(|it| it.timeline.place(it.number)) {
+            trace.tracer.write_edge(Edge {
+                place,
+                done: entry.ceiling.unwrap_or_default().0,
+                after,
+            });
+        }
+        if let Some(Note { call, work }) = note {
+            let [start, end] =
+                [Stamp::Start, Stamp::End].map(|it| entry.record.stamp(it).unwrap_or_default().0);
+            let ran = [(place, Interval { start, length: end - start })].into();
+            trace.tracer.write(Command { call, work, ran, nodes: Vec::new() });
+        }
+    }
+}
