@@ -16,9 +16,7 @@ pub const CHILD: &str = "become";
 /// The signals that are passed on.
 fn watched() -> SigSet {
     use Signal::*;
-    SigSet::from_iter([
-        SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU,
-    ])
+    SigSet::from_iter([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU])
 }
 
 /// A command that starts this one again, which is to become the program. That is what lets the
@@ -45,18 +43,20 @@ pub fn run(command: &mut Command) -> Result<ExitStatus> {
     let mut child =
         command.spawn().map_err(|cause| Error::new(cause).context("cannot start a process"))?;
     let pid = Pid::from_raw(child.id() as i32);
-std::thread::spawn(move || {
-for signal in signals {
-let name = Signal::try_from(signal.ssi_signo as i32).ok();
-// A terminal sends its signals to the program as well.
-if signal.ssi_code != FROM_THE_KERNEL || !matches!(name, Some(Signal::SIGINT | Signal::SIGQUIT)) {
-let _ = kill(pid, name);
-}
-}
-});
-let status = child.wait()?;
-before.thread_set_mask()?;
-Ok(status)
+    std::thread::spawn(move || {
+        for signal in signals {
+            let name = Signal::try_from(signal.ssi_signo as i32).ok();
+            // A terminal sends its signals to the program as well.
+            if signal.ssi_code != FROM_THE_KERNEL
+                || !matches!(name, Some(Signal::SIGINT | Signal::SIGQUIT))
+            {
+                let _ = kill(pid, name);
+            }
+        }
+    });
+    let status = child.wait()?;
+    before.thread_set_mask()?;
+    Ok(status)
 }
 
 /// Ends as the program did.

@@ -16,7 +16,7 @@ pub struct Loaded {
     pub functions: Functions,
     /// The adapter's own. Mistakes go to these, since a loader follows handles unchecked.
     pub direct: Functions,
-    _library: Library,
+    _library: Option<Library>,
 }
 
 fn open(path: &OsStr) -> Result<Library, String> {
@@ -32,19 +32,30 @@ fn succeeded(function: &str, result: ur_result_t) -> Result<(), String> {
 
 /// Loads the adapter and asks it for its tables, as a release's loader does.
 pub fn load(path: &OsStr, release: &'static Release) -> Result<(), String> {
-    let (library, mut table) = (open(path)?, Vec::new());
+    let library = open(path)?;
+    // SAFETY: a getter has this type.
+    let getter = |name: &str| unsafe { library.get::<Getter>(name.as_bytes()).map(|it| *it) };
+    let loaded = ask(release, |name, slots| {
+        let getter = getter(name).map_err(|it| it.to_string())?;
+        // SAFETY: it fills the slots of its table.
+        Ok(unsafe { getter(UR_API_VERSION_CURRENT, slots) })
+    })?;
+    keep(Loaded { _library: Some(library), ..loaded })
+}
+
+/// The tables of an adapter, given what calls the getter of each name with room for its slots.
+pub fn ask(
+    release: &'static Release,
+    fill: impl Fn(&str, *mut c_void) -> Result<ur_result_t, String>,
+) -> Result<Loaded, String> {
+    let mut table = Vec::new();
     for part in release.tables {
-        let mut slots = vec![None; part.slots.len()];
-        // SAFETY: a getter has this type, and fills the slots of its table.
-        succeeded(part.getter, unsafe {
-            let getter =
-                library.get::<Getter>(part.getter.as_bytes()).map_err(|it| it.to_string())?;
-            getter(UR_API_VERSION_CURRENT, slots.as_mut_ptr().cast())
-        })?;
+        let mut slots: Vec<Slot> = vec![None; part.slots.len()];
+        succeeded(part.getter, fill(part.getter, slots.as_mut_ptr().cast())?)?;
         table.append(&mut slots);
     }
     let functions = release.functions(table.iter().copied());
-    keep(Loaded { release, table, functions, direct: functions, _library: library })
+    Ok(Loaded { release, table, functions, direct: functions, _library: None })
 }
 
 /// Starts a real loader. The first adapter that it finds is the one under test.
@@ -75,11 +86,12 @@ pub fn load_through(path: &OsStr) -> Result<(), String> {
         )
         .to_vec();
         let direct = release.functions(table.iter().copied());
-        keep(Loaded { release, table, functions, direct, _library: library })
+        keep(Loaded { release, table, functions, direct, _library: Some(library) })
     }
 }
 
-fn keep(loaded: Loaded) -> Result<(), String> {
+/// Makes it the adapter that the macros call.
+pub fn keep(loaded: Loaded) -> Result<(), String> {
     LOADED.set(loaded).map_err(|_| "an adapter is loaded already".into())
 }
 
@@ -108,6 +120,8 @@ pub fn name(result: ur_result_t) -> String {
 }
 
 /// Calls an entry point, and gives its result code.
+#[macro_export]
+#[doc(hidden)]
 macro_rules! call {
     ($function:ident $arguments:tt) => {
         call!(functions.$function $arguments)
@@ -122,6 +136,8 @@ macro_rules! call {
 }
 
 /// Calls an entry point that must succeed.
+#[macro_export]
+#[doc(hidden)]
 macro_rules! ok {
     ($function:ident($($argument:expr),*)) => {
         $crate::api::expect_success(stringify!($function), call!($function($($argument),*)))
@@ -129,6 +145,8 @@ macro_rules! ok {
 }
 
 /// Calls an entry point whose last parameter is its result, and gives that.
+#[macro_export]
+#[doc(hidden)]
 macro_rules! get {
     ($function:ident($($argument:expr),*)) => {{
         let mut result = Default::default();

@@ -3,17 +3,22 @@
 //! It knows only UR's types, so it tests another's adapter as it does ours. The cases run in a
 //! worker process: an adapter that crashes or hangs fails one case, and the rest still run.
 
+// The benchmarks call adapters through these four as well.
 #[macro_use]
-mod api;
+#[doc(hidden)]
+pub mod api;
 #[macro_use]
-mod handles;
+#[doc(hidden)]
+pub mod handles;
+#[doc(hidden)]
+pub mod launch;
+#[doc(hidden)]
+pub mod rig;
 
 mod cases;
 pub mod expectations;
 pub mod hiprtc;
 pub mod kernels;
-mod launch;
-mod rig;
 mod runner;
 pub mod survey;
 mod vendor;

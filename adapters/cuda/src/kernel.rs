@@ -69,6 +69,7 @@ impl CudaDriver {
 
 impl Kernels for CudaDriver {
     const OFFSET_TWIN: bool = true;
+    const SPIN_IMAGE: Option<&[u8]> = Some(concat!(include_str!("spin.ptx"), "\0").as_bytes());
 
     type Module = Owned<CUmod_st, Context>;
     type Function = Function;

@@ -52,7 +52,8 @@ pub struct Discovery<D> {
 /// - A stream runs its work in order, and a marker is done only when all before it is.
 /// - A `synchronize` method returns `Ok` only when the work it names is done.
 /// - Work touches no memory but what its arguments name.
-/// - [`builtin_image`](Kernels::builtin_image) holds the kernels that it documents.
+/// - [`builtin_image`](Kernels::builtin_image) and [`SPIN_IMAGE`](Kernels::SPIN_IMAGE) hold the
+///   kernels that they document.
 pub unsafe trait Driver: Memory + VirtualMemory + Interop {
     /// Which back end this is.
     const BACKEND: Backend;

@@ -45,8 +45,18 @@ pub(crate) struct Handle<O> {
 pub(crate) type Shared<O> = Arc<Handle<O>>;
 
 impl<O: Object> Handle<O> {
+    fn of(object: O) -> Self {
+        Self { dispatch: dispatch::table::<O::Driver>(), kind: O::INVALID, object }
+    }
+
     pub fn new(object: O) -> Shared<O> {
-        Arc::new(Self { dispatch: dispatch::table::<O::Driver>(), kind: O::INVALID, object })
+        Arc::new(Self::of(object))
+    }
+
+    /// As [`create`](Self::create), for a kind whose release is [`crate::recycle::release`].
+    #[inline]
+    pub fn recycled(object: O) -> *mut O::Raw {
+        crate::recycle::new(Self::of(object)).hand_over()
     }
 
     /// A new handle, whose one reference is the application's.

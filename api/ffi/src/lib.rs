@@ -17,6 +17,7 @@ mod dispatch;
 mod entry;
 mod handle;
 mod info;
+mod recycle;
 mod release;
 mod take;
 

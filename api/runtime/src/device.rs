@@ -1,7 +1,7 @@
 //! A device: its driver, its clock and its spare markers and streams.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -18,12 +18,14 @@ use crate::queue::{Keeper, Lane};
 use crate::spares::{Marker, Spares};
 use crate::trace::{Blocked, DeviceTrace};
 use crate::watcher::Watcher;
-use crate::{QueuedTime, Settings};
+use crate::{Durations, QueuedTime, Settings};
 
 /// A device. It may be used from any thread.
 pub struct Device<D: Driver> {
     // Dropped in this order: markers, then streams, then the driver's context.
     bases: Mutex<Bases<Marker<D>>>,
+    /// The kernel that markers are calibrated with.
+    pub(crate) spin: OnceCell<D::Module>,
     pub(crate) spares: Spares<D>,
     pub(crate) driver: D,
     pub(crate) clock: Clock,
@@ -34,6 +36,10 @@ pub struct Device<D: Driver> {
     /// What the runtime has allocated from the driver, to tell that from the application's own.
     pub(crate) blocks: Mutex<BTreeSet<Address>>,
     pub(crate) queued: QueuedTime,
+    pub(crate) corrects: bool,
+    /// The queue that last put work on the device, and how often that has changed.
+    last_queue: AtomicUsize,
+    turns: AtomicU64,
     pub(crate) trace: Option<DeviceTrace>,
     base_reach: Duration,
     opened: AtomicBool,
@@ -52,6 +58,10 @@ impl<D: Driver> Device<D> {
             lanes: Mutex::default(),
             blocks: Mutex::default(),
             queued: settings.queued,
+            spin: OnceCell::new(),
+            corrects: settings.durations == Durations::Corrected,
+            last_queue: 0.into(),
+            turns: 0.into(),
             trace,
             base_reach: settings.base_reach,
             opened: AtomicBool::new(false),
@@ -156,6 +166,16 @@ impl<D: Driver> Device<D> {
         self.opened.load(Relaxed)
     }
 
+    /// Notes that a queue is putting work on the device. The result stays the same until another does.
+    #[inline]
+    pub(crate) fn turn_of(&self, queue: Address) -> u64 {
+        if self.last_queue.load(Relaxed) != queue.0 {
+            self.last_queue.store(queue.0, Relaxed);
+            self.turns.fetch_add(1, Relaxed);
+        }
+        self.turns.load(Relaxed)
+    }
+
     pub(crate) fn add_lane(&self, lane: &Arc<Lane<D>>) {
         let mut lanes = self.lanes.lock();
         if lanes.len() == lanes.capacity() {
@@ -232,7 +252,7 @@ impl<D: Driver> Device<D> {
     }
 
     /// Lends out a stream, and waits for what was put on it.
-    fn with_stream<T>(
+    pub(crate) fn with_stream<T>(
         &self,
         kind: StreamKind,
         work: impl FnOnce(&D::Stream) -> Result<T>,

@@ -59,7 +59,7 @@ pub use platform::Platform;
 pub use program::{Build, Program};
 pub use queue::{NullStream, Queue, QueueOptions, Request};
 pub use range::{GroupLimits, Range};
-pub use settings::{QueuedTime, Settings};
+pub use settings::{Durations, QueuedTime, Settings};
 pub use urtick_driver::{
     ALLOCATION_ALIGNMENT, Address, Advice, Backend, Capabilities, DeviceInfo, Driver, Error,
     ErrorKind, FunctionInfo, HostTime, MemoryKind, PeerLink, Priority, Protection, Region, Result,

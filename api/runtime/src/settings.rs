@@ -21,12 +21,28 @@ impl Choice for QueuedTime {
     const ALL: &[(Self, &str)] = &[(Self::Host, "host"), (Self::Stream, "stream")];
 }
 
+/// What a duration is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Durations {
+    /// Without what its markers add, where the back end can measure that. Elsewhere it is raw.
+    #[default]
+    Corrected,
+    /// From marker to marker.
+    Raw,
+}
+
+impl Choice for Durations {
+    const ALL: &[(Self, &str)] = &[(Self::Corrected, "corrected"), (Self::Raw, "raw")];
+}
+
 /// The settings of a [`Platform`](crate::Platform).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
     /// `URTICK_QUEUED`.
     pub queued: QueuedTime,
+    /// `URTICK_DURATIONS`.
+    pub durations: Durations,
     /// `URTICK_TRACE` and the variables that go with it.
     pub trace: Options,
     /// Whether each device that profiles has a thread that calls
@@ -41,6 +57,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             queued: QueuedTime::Host,
+            durations: Durations::Corrected,
             trace: Options::default(),
             keeper_thread: true,
             base_reach: Duration::from_millis(256),
@@ -55,6 +72,8 @@ impl Settings {
             let default = Self::default();
             Ok(Self {
                 queued: setting("URTICK_QUEUED", QueuedTime::parse)?.unwrap_or(default.queued),
+                durations: setting("URTICK_DURATIONS", Durations::parse)?
+                    .unwrap_or(default.durations),
                 trace: Options::from_env()?,
                 ..default
             })

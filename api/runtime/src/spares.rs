@@ -1,6 +1,7 @@
 //! A device's spare markers and streams.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use urtick_driver::{Driver, MarkerKind, Result, StreamKind, Streams};
@@ -20,6 +21,7 @@ pub(crate) struct Spares<D: Driver> {
     /// Streams are destroyed last, and only with the device: a HIP marker keeps a raw pointer to
     /// the stream that it was last recorded on.
     streams: Mutex<Vec<(StreamKind, D::Stream)>>,
+    streams_made: AtomicUsize,
 }
 
 /// Where events are kept, the next marker has long left the cache. Waiting for it was an eighth of
@@ -35,7 +37,7 @@ fn prefetch<T>(_pointer: *const T) {
 
 impl<D: Driver> Spares<D> {
     pub fn new() -> Self {
-        Self { markers: Default::default(), streams: Mutex::default() }
+        Self { markers: Default::default(), streams: Mutex::default(), streams_made: 0.into() }
     }
 
     pub fn take_marker(&self, driver: &D, kind: MarkerKind) -> Result<Marker<D>> {
@@ -89,7 +91,14 @@ impl<D: Driver> Spares<D> {
             return Ok(spare.swap_remove(index).1);
         }
         drop(spare);
+        self.streams_made.fetch_add(1, Relaxed);
         driver.create_stream(kind)
+    }
+
+    /// How many streams the runtime has made on the device.
+    #[inline]
+    pub fn streams_made(&self) -> usize {
+        self.streams_made.load(Relaxed)
     }
 
     pub fn return_stream(&self, kind: StreamKind, stream: D::Stream) {

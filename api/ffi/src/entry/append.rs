@@ -128,7 +128,7 @@ impl<D: Driver> Api<D> {
         others: Alternatives<D>,
         links: Links<D>,
     ) -> Result {
-        let arguments = kernel.arguments.lock().clone();
+        let arguments = Arguments::clone(&kernel.arguments.lock());
         target.append_launch(&kernel, shape, arguments, others, links)
     }
 

@@ -108,7 +108,7 @@ impl<D: Driver> Arguments<D> {
 
     /// Those that were set on the kernel, with the given ones in their place.
     pub fn of(kernel: &Kernel<D>, Given(given): Given<'_>) -> Result<Self> {
-        let mut arguments = kernel.arguments.lock().clone();
+        let mut arguments = Self::clone(&kernel.arguments.lock());
         for argument in given {
             // SAFETY: it was taken from the caller, who keeps UR's contract.
             let stored = unsafe { Stored::described(argument) }?;
@@ -181,7 +181,7 @@ pub(crate) type Buffers<D> = SmallVec<[Option<Shared<Buffer<D>>>; 4]>;
 
 impl<D: Driver> Kernel<D> {
     fn set(&self, index: u32, stored: Stored<D>) -> Result {
-        self.arguments.lock().set(&self.inner, index, stored)
+        Arc::make_mut(&mut self.arguments.lock()).set(&self.inner, index, stored)
     }
 }
 

@@ -68,7 +68,7 @@ impl<D: Driver> Launch<D> {
                 )
             };
             kernels.swap(0, index.ok_or_else(unknown)?);
-            arguments = kernels[0].arguments.lock().clone();
+            arguments = Arguments::clone(&kernels[0].arguments.lock());
         }
         let mut set = |index, stored| arguments.set(&kernels[0].inner, index, stored);
         let (Shape(before, range), dimensions) = (self.shape, check_dimensions(update.newWorkDim)?);

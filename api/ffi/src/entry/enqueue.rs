@@ -96,7 +96,7 @@ impl<D: Driver> Target<'_, D> {
         let Some((inner, out)) = submit(&self.queue.inner, request)?.zip(events.out) else {
             return Ok(());
         };
-        out.put(Handle::create(Event { inner, origin: Origin::Queue(self.queue.share()), kind }))
+        out.put(Handle::recycled(Event { inner, origin: Origin::Queue(self.queue.share()), kind }))
     }
 
     /// The reusable event that the caller has put where the result goes, if any. That is told by its

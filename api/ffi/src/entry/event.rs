@@ -93,7 +93,8 @@ impl<D: Driver> Api<D> {
     }
 
     pub fn urEventRelease(event: Released<Event<D>>) -> Result {
-        event.release()
+        crate::recycle::release(event.0);
+        Ok(())
     }
 
     pub fn urEventWait(events: Handles<Event<D>>) -> Result {

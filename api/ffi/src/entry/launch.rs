@@ -127,11 +127,15 @@ impl<D: Driver> Api<D> {
         properties: Properties,
         events: Events<D>,
     ) -> Result {
-        // Declared first, so that a last reference is not dropped under the lock.
-        let buffers;
-        let arguments = kernel.arguments.lock();
-        buffers = arguments.buffers();
-        launch(&target, &kernel.inner, shape, (&arguments, &buffers), properties, events)
+        let arguments = Arc::clone(&kernel.arguments.lock());
+        launch(
+            &target,
+            &kernel.inner,
+            shape,
+            (&arguments, &arguments.buffers()),
+            properties,
+            events,
+        )
     }
 
     pub fn urEnqueueKernelLaunchWithArgsExp(

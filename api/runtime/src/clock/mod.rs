@@ -2,9 +2,11 @@
 //!
 //! Three steps, each with a file: [`bases`] gives a marker's exact place on the device's clock,
 //! [`fit`] maps that to the host's clock from the samples of [`sampler`], and [`place`] makes the
-//! result agree with what is known for certain. Inside, times are signed nanoseconds.
+//! result agree with what is known for certain. [`calibration`] takes out what markers add.
+//! Inside, times are signed nanoseconds.
 
 mod bases;
+mod calibration;
 mod fit;
 mod place;
 mod sampler;
@@ -13,10 +15,12 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
+use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use urtick_driver::HostTime;
 
 pub(crate) use bases::Bases;
+pub(crate) use calibration::{Between, Calibration};
 pub(crate) use fit::{MAX_PERIOD, MIN_PERIOD};
 pub(crate) use place::{Bounds, Floor, Placed, place};
 pub(crate) use sampler::ProfilingStream;
@@ -59,6 +63,8 @@ pub struct ClockStats {
     pub largest_correction: Duration,
     /// Corrections beyond the uncertainty at that time. Each means that a clock was wrong.
     pub unexplained_corrections: u64,
+    /// What markers were found to add to a duration, if that is taken out.
+    pub marker_share: Option<Duration>,
 }
 
 #[derive(Default)]
@@ -70,6 +76,8 @@ pub(crate) struct Clock {
     marker_latency: AtomicU64,
     /// Held while a sample is taken, so that a reader who needs it waits for it.
     sampling: Mutex<()>,
+    /// Empty until it has been tried.
+    calibration: OnceCell<Option<Calibration>>,
 }
 
 #[derive(Default)]
@@ -87,13 +95,22 @@ impl Clock {
         Duration::from_nanos(self.marker_latency.load(Acquire))
     }
 
+    #[inline]
+    pub fn calibration(&self) -> Option<Calibration> {
+        *self.calibration.get()?
+    }
+
     pub fn is_sampled(&self) -> bool {
         self.state.lock().fit.is_sampled()
     }
 
     pub fn stats(&self) -> ClockStats {
         let state = self.state.lock();
-        ClockStats { drift_ppm: state.fit.drift() * 1e6, ..state.stats }
+        ClockStats {
+            drift_ppm: state.fit.drift() * 1e6,
+            marker_share: self.calibration().map(Calibration::share),
+            ..state.stats
+        }
     }
 
     /// The host's times at the device times of one command, earliest first, all by the same fit.

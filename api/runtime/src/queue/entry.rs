@@ -8,7 +8,9 @@ use urtick_driver::{Driver, HostTime, MarkerKind, Result};
 
 use super::Timeline;
 use crate::Device;
-use crate::clock::{Bounds, DeviceTime, Estimate, Floor, MAX_MARKER_LATENCY, nanos, place};
+use crate::clock::{
+    Between, Bounds, DeviceTime, Estimate, Floor, MAX_MARKER_LATENCY, nanos, place,
+};
 use crate::spares::{Marker, Reached};
 use crate::trace::Note;
 
@@ -105,6 +107,7 @@ pub(crate) struct Timing {
     pub is_profiled: bool,
     /// If it is for the trace.
     pub note: Option<Note>,
+    pub between: Between,
 }
 
 /// A command that is not settled yet.
@@ -116,6 +119,7 @@ pub(crate) struct Entry<D: Driver> {
     pub submit: HostTime,
     /// Whether it has a note for the trace.
     pub is_traced: bool,
+    pub between: Between,
     /// When the host last saw it unfinished, and when it first saw it finished.
     pub pending: HostTime,
     pub ceiling: Option<HostTime>,
@@ -157,8 +161,12 @@ impl<D: Driver> Entry<D> {
         let bounds = Bounds { pending: 0, ..self.bounds(device, before.floor) };
         let time = self.start_time(device, markers, before)?;
         let [start] = device.clock.map([time], bounds);
-        let start = self.best_start(markers, start);
+        let start = self.best_start(start);
         if publish && self.record.stamp(Stamp::Start).is_none() {
+            let start = Estimate {
+                host: start.host + self.trim(device, markers, start.host, i64::MAX).0,
+                ..start
+            };
             self.publish_start(device, markers, bounds, place(start, start, bounds).start)?;
         }
         self.started = Some((time, device.clock.is_sampled().then_some(start)));
@@ -180,8 +188,10 @@ impl<D: Driver> Entry<D> {
                 Some(start) => device.end_time(start, started, &markers.end)?,
             };
             let [start, end] = device.clock.map([started, ended], bounds);
-            let start = self.best_start(markers, start);
-            let end = if markers.start.is_some() { end } else { start };
+            let mut start = self.best_start(start);
+            let mut end = if markers.start.is_some() { end } else { start };
+            let (late, early) = self.trim(device, markers, start.host, end.host - start.host);
+            (start.host, end.host) = (start.host + late, end.host - early);
             bounds.fixed_start = fixed_start;
             let placed = place(start, end, bounds);
             if fixed_start.is_none() {
@@ -208,15 +218,33 @@ impl<D: Driver> Entry<D> {
     }
 
     /// The surer of the start's estimate now and the one from while the command ran.
-    fn best_start(&self, markers: &Markers<D>, now: Estimate) -> Estimate {
-        let earlier =
-            self.started.and_then(|(_, start)| start).filter(|start| start.doubt < now.doubt);
-        let mut start = earlier.unwrap_or(now);
-        if markers.shares_start && earlier.is_none() {
-            // If the stream ran dry just before this command came, that gap is not its own.
-            start.host += (nanos(self.submit) - start.host).clamp(0, MAX_MARKER_LATENCY);
-        }
-        start
+    fn best_start(&self, now: Estimate) -> Estimate {
+        self.started
+            .and_then(|(_, start)| start)
+            .filter(|start| start.doubt < now.doubt)
+            .unwrap_or(now)
+    }
+
+    /// How much of each end of the interval between its markers is not the command's own.
+    fn trim(
+        &self,
+        device: &Device<D>,
+        markers: &Markers<D>,
+        start: i64,
+        length: i64,
+    ) -> (i64, i64) {
+        let (submit, calibration) = (nanos(self.submit), device.clock.calibration());
+        let is_measured = matches!(self.between, Between::Kernel(_));
+        // If the stream ran dry just before this command came, that gap is not its own.
+        let gap = if markers.shares_start && !is_measured {
+            (submit - start).clamp(0, MAX_MARKER_LATENCY)
+        } else {
+            0
+        };
+        let recorded = if markers.shares_start { 0 } else { submit };
+        let (late, early) =
+            calibration.map_or((0, 0), |it| it.trim(self.between, start, length - gap, recorded));
+        (gap + late, early)
     }
 
     fn bounds(&self, device: &Device<D>, previous: Floor) -> Bounds {

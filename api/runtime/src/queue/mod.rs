@@ -4,6 +4,7 @@ mod entry;
 mod keeper;
 mod lane;
 mod native;
+mod sharing;
 mod submit;
 mod timeline;
 mod traced;
@@ -123,6 +124,9 @@ impl<D: Driver> Queue<D> {
         options: QueueOptions,
         lanes: impl FnOnce(&mut dyn FnMut() -> Timeline<D>) -> Box<[Arc<Lane<D>>]>,
     ) -> Self {
+        if options.profiling || device.trace.is_some() {
+            device.calibrate();
+        }
         let profiling = Arc::new(ProfilingStream::new(Arc::clone(device)));
         let mut traces = traced::stream_traces(device);
         let lanes =

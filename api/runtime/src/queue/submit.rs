@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use urtick_driver::{Driver, HostTime, MarkerKind, Result, Rows, Work, ensure};
+use urtick_driver::{Address, Driver, HostTime, MarkerKind, Result, Rows, Work, ensure};
 
 use super::entry::{Markers, Timing};
+use super::sharing::Heel;
 use super::{NullStream, Queue, Record};
 use crate::QueuedTime;
+use crate::clock::Between;
 use crate::spares::Marker;
 use crate::trace::Note;
 use crate::work::{self, Job, Ready};
@@ -43,8 +45,8 @@ pub(super) struct Order<D: Driver> {
 struct Tail<D: Driver> {
     /// The last command, if it has a marker.
     last: Option<Arc<Record<D>>>,
-    /// If that marker is timed and follows work: until when it is on its way to even an idle device.
-    in_flight_until: Option<HostTime>,
+    /// If that marker can start the next command.
+    heel: Option<Heel>,
     /// Whether there has been work since the last barrier that waited for everything.
     unjoined: bool,
 
@@ -56,20 +58,14 @@ struct Tail<D: Driver> {
 
 impl<D: Driver> Order<D> {
     pub fn new(lanes: usize) -> Self {
-        let tail = |_| Tail {
-            last: None,
-            in_flight_until: None,
-            unjoined: false,
-
-            barrier: None,
-            waits: Vec::new(),
-        };
+        let tail =
+            |_| Tail { last: None, heel: None, unjoined: false, barrier: None, waits: Vec::new() };
         Self { tails: (0..lanes).map(tail).collect(), turn: 0, closed: false }
     }
 
     /// Notes that something has come after a lane's last marker, which then starts no command.
     pub fn interrupt(&mut self, lane: usize) {
-        self.tails[lane].in_flight_until = None;
+        self.tails[lane].heel = None;
     }
 
     /// What a lane has waited for since its last marker.
@@ -142,16 +138,23 @@ impl<D: Driver> Queue<D> {
         }
 
         let tail = &mut order.tails[index];
-        let (previous, in_flight_until) = (tail.last.take(), tail.in_flight_until.take());
+        let (previous, heel) = (tail.last.take(), tail.heel.take());
         tail.unjoined = true;
 
         let end_kind = if timed { MarkerKind::TimedOrder } else { MarkerKind::Order };
         let needs_end = needs_record || timed || (command.ordering.fences && self.lanes.len() > 1);
         let needs_start = timed && (command.job.is_some() || !copies.is_empty());
 
-        // A command that comes hard on another's heels, with nothing between them, starts at that
-        // one's end marker: a marker of its own would be reached hardly later.
-        let follows = |time| needs_start && tail.waits.is_empty() && time < in_flight_until;
+        let calibration = device.clock.calibration().filter(|_| needs_start);
+        let is_lone_kernel = calibration.is_some()
+            && copies.is_empty()
+            && matches!(command.job, Some(Job::Launch(_)));
+        let turn = Some(device.turn_of(Address::of(self))).filter(|_| self.lanes.len() == 1);
+        let heel = heel.filter(|_| needs_start && tail.waits.is_empty());
+        let follows = |time: Option<HostTime>| {
+            heel.zip(time)
+                .is_some_and(|(heel, time)| heel.starts(device, time, is_lone_kernel, turn))
+        };
         let shared =
             previous.filter(|_| follows(queued)).map(|it| it.timeline.end_marker(it.number));
         let mut shared = shared.transpose()?.flatten();
@@ -177,13 +180,22 @@ impl<D: Driver> Queue<D> {
         let is_shareable = needs_start
             && !self.lanes[index].is_exposed()
             && self.options.null_stream == NullStream::Independent;
-        let recording = is_shareable.then(|| device.now());
+        let recording = (is_shareable || is_lone_kernel).then(|| device.now());
         device.driver.record(stream, &end)?;
-        // It may have left at the call's end, unless the thread was held up after that.
-        let latency = device.clock.marker_latency();
         let recorded = (is_shareable || note.is_some()).then(|| device.now());
-        tail.in_flight_until =
-            recording.zip(recorded).map(|(began, ended)| ended.min(began + latency) + latency);
+        tail.heel = recording
+            .zip(recorded)
+            .filter(|_| is_shareable)
+            .map(|(began, ended)| Heel::new(device, began, ended, turn));
+        let between = match (&command.job, recording) {
+            (Some(Job::Launch(_)), Some(returned)) if is_lone_kernel => Between::Kernel(returned),
+            (Some(Job::Launch(_) | Job::Copy { .. } | Job::Fill { .. } | Job::Graph(_)), _)
+                if calibration.is_some() =>
+            {
+                Between::Work
+            }
+            _ => Between::Unknown,
+        };
         if let (Some(note), Some(trace), Some(now)) = (&mut note, &device.trace, recorded) {
             trace.tracer.end_call(&mut note.call, now);
         }
@@ -194,6 +206,7 @@ impl<D: Driver> Queue<D> {
             submit,
             is_profiled,
             note,
+            between,
         });
         let (shares_start, start) = (shared.is_some(), shared.or(own));
         let markers = Markers { queued: queued_marker, start, shares_start, end, end_kind };
@@ -225,7 +238,7 @@ impl<D: Driver> Queue<D> {
             match dependency {
                 Dependency::Command(record) => self.wait_for(tail, index, record)?,
                 Dependency::Marker(marker) => {
-                    tail.in_flight_until = None;
+                    tail.heel = None;
                     self.device.driver.enqueue_wait(self.lanes[index].stream()?, marker)?;
                 }
             }

@@ -141,7 +141,7 @@ impl<D: Driver> Timeline<D> {
     ) -> Arc<Record<D>> {
         let mut state = self.state.lock();
         let number = self.count_of(&state) + 1;
-        let Timing { queued, submit, is_profiled, note } = timing.unwrap_or_default();
+        let Timing { queued, submit, is_profiled, note, between } = timing.unwrap_or_default();
         let renew = |mut spare: Arc<Record<D>>| {
             Arc::get_mut(&mut spare)?.renew(number, is_profiled);
             Some(spare)
@@ -159,6 +159,7 @@ impl<D: Driver> Timeline<D> {
             waits,
             submit,
             is_traced: note.is_some(),
+            between,
             pending: HostTime::default(),
             ceiling: None,
             started: None,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use urtick_driver::{Driver, MarkerKind, Result, Work as Step};
 use urtick_trace::record::{Interval, Work};
 
-use super::stopwatch::interval;
+use super::stopwatch::{interval, trimmed};
 use crate::Device;
 use crate::clock::Bounds;
 use crate::spares::Marker;
@@ -127,6 +127,10 @@ impl<D: Driver> Lap<D> {
         let Markers(device, markers) = &*self.0;
         let time = |marker| Ok(device.clock.map([device.elapsed_time(marker)?], bounds)[0].host);
         let times: Vec<_> = markers.iter().map(time).collect::<Result<_>>()?;
-        Ok(self.1.iter().map(|it| (it.work, interval(times[it.start], times[it.end]))).collect())
+        Ok(self
+            .1
+            .iter()
+            .map(|it| (it.work, interval(trimmed(device, it.work, times[it.start], times[it.end]))))
+            .collect())
     }
 }

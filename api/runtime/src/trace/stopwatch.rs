@@ -12,7 +12,7 @@ use urtick_trace::record::{Command, Interval, Place, Track, WaitKind, Work};
 use super::nodes::Lap;
 use super::{Batcher, Blocked, Note, thread_id};
 use crate::Device;
-use crate::clock::{Bounds, ProfilingStream, nanos, place};
+use crate::clock::{Between, Bounds, ProfilingStream, nanos, place};
 use crate::queue::Timeline;
 use crate::spares::Marker;
 
@@ -72,11 +72,12 @@ impl<D: Driver> Stopwatch<D> {
         for Part { place: at, start, end } in self.parts {
             let Some(end) = end else { continue };
             let started = device.elapsed_time(&start)?;
-            let [first, last] =
+            let [mut first, mut last] =
                 device.clock.map([started, device.end_time(&start, started, &end)?], bounds);
+            (first.host, last.host) = trimmed(device, self.note.work, first.host, last.host);
             let placed = place(first, last, bounds);
             device.clock.count(&placed);
-            ran.push((at, interval(placed.start, placed.end.host)));
+            ran.push((at, interval((placed.start, placed.end.host))));
             reached.extend([start, end].map(|marker| (MarkerKind::Time, marker)));
         }
         device.spares.return_markers(&mut reached);
@@ -89,7 +90,24 @@ impl<D: Driver> Stopwatch<D> {
     }
 }
 
-pub(super) fn interval(start: i64, end: i64) -> Interval {
+/// Two markers' times, without their own share.
+pub(super) fn trimmed<D: Driver>(
+    device: &Device<D>,
+    work: Work,
+    start: i64,
+    end: i64,
+) -> (i64, i64) {
+    let between = if matches!(work, Work::Native | Work::Batch(_)) {
+        Between::Unknown
+    } else {
+        Between::Work
+    };
+    let (late, early) =
+        device.clock.calibration().map_or((0, 0), |it| it.trim(between, start, end - start, 0));
+    (start + late, end - early)
+}
+
+pub(super) fn interval((start, end): (i64, i64)) -> Interval {
     Interval { start: start as u64, length: (end - start).max(0) as u64 }
 }
 

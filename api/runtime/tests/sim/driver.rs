@@ -327,7 +327,7 @@ impl Kernels for Sim {
     }
 
     fn builtin_image(&self) -> Result<Vec<u8>> {
-        no_memory()
+        Err(error!(Unsupported, "a simulated device has only its one kernel"))
     }
 }
 
@@ -343,33 +343,4 @@ impl Graphs for Sim {
 
 impl Interop for Sim {}
 
-impl Memory for Sim {
-    fn free_memory(&self) -> Result<u64> {
-        no_memory()
-    }
-    fn allocate(&self, _: MemoryKind, _: usize) -> Result<Address> {
-        no_memory()
-    }
-    unsafe fn free(&self, _: MemoryKind, _: Address) -> Result<()> {
-        no_memory()
-    }
-    unsafe fn copy(&self, _: &Stream, _: Address, _: Address, _: usize) -> Result<()> {
-        no_memory()
-    }
-    unsafe fn copy_rows(&self, _: &Stream, _: &Rows) -> Result<()> {
-        no_memory()
-    }
-    unsafe fn fill(&self, _: &Stream, _: &Fill) -> Result<()> {
-        no_memory()
-    }
-    fn prefetch(&self, _: &Stream, _: Address, _: usize, _: bool) -> Result<()> {
-        no_memory()
-    }
-    fn advise(&self, _: Address, _: usize, _: Advice, _: bool) -> Result<()> {
-        no_memory()
-    }
-}
-
-fn no_memory<T>() -> Result<T> {
-    Err(error!(Unsupported, "a simulated device has no memory"))
-}
+impl Memory for Sim {}
