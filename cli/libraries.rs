@@ -1,21 +1,29 @@
 //! The adapter libraries that the command carries, and `urtick install`.
 
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::{Path, PathBuf};
-use std::{env, path};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
 use crate::backend::Backend;
+use crate::cache;
 
 pub struct Library {
     pub backend: Backend,
     pub file: &'static str,
     bytes: &'static [u8],
+}
+
+impl Library {
+    /// Whether a file is this very library.
+    pub fn is_at(&self, path: &Path) -> bool {
+        path.metadata().is_ok_and(|it| it.len() == self.bytes.len() as u64)
+            && fs::read(path).is_ok_and(|it| it == self.bytes)
+    }
 }
 
 macro_rules! library {
@@ -53,17 +61,9 @@ pub fn install(dir: &Path, out: &mut impl Write) -> Result<()> {
 /// Unpacks the libraries into the user's cache, and returns their folder. It is named after their
 /// contents, so that two versions never share one.
 pub fn unpack() -> Result<PathBuf> {
-    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
-    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
-    let hint = "set XDG_CACHE_HOME to a folder that you can write to";
-    let cache = cache.with_context(|| format!("there is no home folder: {hint}"))?;
     let mut hasher = DefaultHasher::new();
     LIBRARIES.iter().for_each(|library| library.bytes.hash(&mut hasher));
-    let dir = usable(&cache.join(format!("urtick/{:016x}", hasher.finish())))?;
-    let created = DirBuilder::new().recursive(true).mode(0o700).create(&dir);
-    created.with_context(|| format!("cannot create {dir:?} ({hint})"))?;
-    write_all(&dir).context(hint)?;
-    Ok(dir)
+    cache::prepare(&format!("{:016x}", hasher.finish()), |dir| write_all(&usable(dir)?))
 }
 
 /// The absolute path, if it can be named in UR's variables.
@@ -88,7 +88,9 @@ fn write_all(dir: &Path) -> Result<()> {
             file.as_file().set_permissions(Permissions::from_mode(0o755))?;
             file.persist(&path).map(drop).map_err(Into::into)
         };
-        if !fs::read(&path).is_ok_and(|bytes| bytes == library.bytes) {
+        let is_sealed =
+            path.symlink_metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o022 == 0);
+        if !(is_sealed && library.is_at(&path)) {
             write().with_context(|| format!("cannot write {path:?}"))?;
         }
     }

@@ -3,9 +3,11 @@
 #![forbid(unsafe_code)]
 
 mod backend;
+mod cache;
 mod capture;
 mod demo;
 mod devices;
+mod doctor;
 mod libraries;
 mod report;
 mod run;
@@ -17,7 +19,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use backend::Backend;
 
@@ -27,6 +29,8 @@ use backend::Backend;
 enum Action {
     /// List each back end's devices, or say why it has none
     Devices,
+    /// Check the drivers, oneAPI, other adapters and the clocks, and say what to do about each
+    Doctor,
     /// Run and time some copies, kernels and tags
     Demo {
         /// The back end to use [default: the first that has a device]
@@ -68,11 +72,10 @@ enum Action {
         #[arg(short, long)]
         output: PathBuf,
     },
-    #[command(hide = true, name = supervise::CHILD)]
-    Child {
-        unblock: String,
-        #[arg(required = true, last = true)]
-        command: Vec<OsString>,
+    /// Print completions for a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
     },
     /// Write the adapter libraries into a folder
     Install {
@@ -82,6 +85,14 @@ enum Action {
 }
 
 fn main() -> ExitCode {
+    if let [_, first, unblock, program, arguments @ ..] = &*Vec::from_iter(std::env::args_os())
+        && first == supervise::CHILD
+    {
+        return match supervise::become_child(&unblock.to_string_lossy()) {
+            Ok(()) => run::exec(Command::new(program).args(arguments)),
+            Err(cause) => complain(&cause, 125),
+        };
+    }
     let out = &mut io::stdout().lock();
     let outcome = match Action::parse() {
         Action::Devices => devices::list(out),
@@ -90,11 +101,11 @@ fn main() -> ExitCode {
         Action::Report { paths, json, html } => report::report(&paths, json, html.as_deref(), out),
         Action::Export { paths, format, output } => report::export(&paths, format, &output),
         Action::Run { backend, wanted, command } => return run::run(backend, wanted, &command),
-        Action::Child { unblock, command } => {
-            return match supervise::become_child(&unblock) {
-                Ok(()) => run::exec(Command::new(&command[0]).args(&command[1..])),
-                Err(cause) => complain(&cause, 125),
-            };
+        Action::Doctor => doctor::run(out),
+        Action::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Action::command(), "urtick", &mut script);
+            out.write_all(&script).map_err(Into::into)
         }
     };
     match outcome {

@@ -10,8 +10,8 @@ use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
-/// The hidden command that [`become_child`] is.
-pub const CHILD: &str = "become";
+/// The first argument of a process that is to [`become_child`].
+pub const CHILD: &str = "--become";
 
 /// The signals that are passed on.
 fn watched() -> SigSet {
@@ -25,7 +25,7 @@ pub fn command(program: &[OsString]) -> Result<Command> {
     let (blocked, mut command) = (SigSet::thread_get_mask()?, Command::new("/proc/self/exe"));
     let unblock =
         Vec::from_iter(watched().iter().filter(|&it| !blocked.contains(it)).map(Signal::as_str));
-    command.args([CHILD, &unblock.join(","), "--"]).args(program);
+    command.args([CHILD, &unblock.join(",")]).args(program);
     Ok(command)
 }
 

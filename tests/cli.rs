@@ -2,9 +2,11 @@
 
 mod common;
 
-use std::fs;
+use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use common::{ends_with, urtick};
@@ -67,12 +69,19 @@ fn run_passes_on_arguments_streams_and_status() {
 
 #[test]
 fn run_passes_on_signals() {
-    let mut run = urtick(1);
-    run.args(["run", "sh", "-c", "echo ready; exec sleep 60"]).stdout(Stdio::piped());
-    let mut child = run.spawn().unwrap();
-    BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
-    ends_with(0, Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]));
-    assert_eq!(child.wait().unwrap().signal(), Some(15));
+    for (level, signal) in [("off", 15), ("fine", 15), ("fine", 10), ("fine", 9)] {
+        let dir = tempfile::tempdir().unwrap();
+        let mut run = urtick(1);
+        run.current_dir(&dir)
+            .args(["run", "--trace", level, "sh", "-c", "echo ready; exec sleep 600"])
+            .stdout(Stdio::piped());
+        let mut child = run.stderr(Stdio::null()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        lines.next().unwrap().unwrap();
+        ends_with(0, Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]));
+        // The pipe ends only when the program has.
+        assert_eq!((child.wait().unwrap().signal(), lines.count()), (Some(signal), 0));
+    }
 }
 
 #[test]
@@ -142,4 +151,174 @@ fn install_refuses_a_place_that_cannot_work() {
     assert!(err.contains("cannot create"), "{err}");
     let (_, err) = ends_with(1, urtick(1).arg("install").arg(common::scratch().join("a,b")));
     assert!(err.contains("without commas"), "{err}");
+}
+
+/// `urtick run` as it is by default, in a folder.
+fn tracing(dir: impl AsRef<Path>, arguments: &[&str]) -> Command {
+    let mut run = urtick(1);
+    run.env_remove("URTICK_TRACE").current_dir(dir).arg("run").args(arguments);
+    run
+}
+
+const DEVICES: [&str; 2] = [env!("CARGO_BIN_EXE_urtick"), "devices"];
+
+#[test]
+fn a_program_that_makes_no_call_gets_a_hint_and_keeps_its_status() {
+    let dir = tempfile::tempdir().unwrap();
+    let (out, err) =
+        ends_with(7, &mut tracing(&dir, &["sh", "-c", "grep SigBlk /proc/self/status; exit 7"]));
+    assert!(
+        out.ends_with("0000000000000000\n")
+            && err.contains("made no call")
+            && err.lines().count() == 1,
+        "{out}{err}"
+    );
+    assert_eq!(
+        tracing(&dir, &["sh", "-c", "kill -SEGV $$"]).output().unwrap().status.signal(),
+        Some(11)
+    );
+    assert_eq!(ends_with(127, &mut tracing(&dir, &["./absent"])).1.lines().count(), 1);
+    assert!(!dir.path().join("urtick-trace-1").exists());
+}
+
+#[test]
+fn a_run_never_mixes_with_an_earlier_one() {
+    let dir = tempfile::tempdir().unwrap();
+    for folder in ["urtick-trace-1", "urtick-trace-2"] {
+        let (_, err) = ends_with(0, &mut tracing(&dir, &DEVICES));
+        assert!(err.contains("No command was traced") && err.contains(folder), "{err}");
+        // Two back ends have written to it.
+        assert_eq!(fs::read_dir(dir.path().join(folder)).unwrap().count(), 1);
+    }
+    let (out, err) = ends_with(125, &mut tracing(&dir, &["-o", "urtick-trace-1", "echo", "ran"]));
+    assert!(out.is_empty() && err.contains("holds the trace of an earlier run"), "{err}");
+
+    let rank = |status, step: &str, rank: &str| {
+        let job = [
+            ("SLURM_JOB_ID", "5"),
+            ("SLURM_STEP_ID", step),
+            ("SLURM_PROCID", rank),
+            ("SLURM_STEP_NUM_TASKS", "2"),
+        ];
+        ends_with(status, tracing(&dir, &["-o", "job"]).args(DEVICES).envs(job)).1
+    };
+    assert!(rank(0, "0", "1").is_empty() && rank(0, "0", "0").contains("This is rank 0"));
+    assert!(
+        rank(125, "0", "1").contains("earlier run") && rank(125, "1", "2").contains("earlier run")
+    );
+    assert_eq!(common::report(&dir.path().join("job"))["processes"][1]["rank"], 1);
+}
+
+#[test]
+fn bad_trace_settings_stop_the_run_before_it_starts() {
+    let dir = tempfile::tempdir().unwrap();
+    for (status, options, cause) in [
+        (125, ["-o", "/proc/none"], "cannot write a trace into"),
+        (2, ["--trace", "all"], "use off, coarse or fine"),
+        (2, ["--clock", "utc"], "use monotonic, realtime, boottime or tsc"),
+        (2, ["--delay", "soon"], "use a number of seconds"),
+    ] {
+        let (out, err) = ends_with(status, tracing(&dir, &options).args(["echo", "ran"]));
+        assert!(out.is_empty() && err.contains(cause), "{err}");
+    }
+    let (_, err) = ends_with(125, tracing(&dir, &["true"]).env("URTICK_TRACE", "2"));
+    assert!(err.contains(r#"URTICK_TRACE is "2": use off, coarse or fine"#), "{err}");
+}
+
+const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/api/trace/tests/v1.urtrace");
+
+#[test]
+fn an_export_replaces_no_trace_and_joins_no_other_run() {
+    let dir = tempfile::tempdir().unwrap();
+    let export = |status, format: &str, to: &str| {
+        ends_with(
+            status,
+            urtick(0).current_dir(&dir).args(["export", STORED, "--format", format, "-o", to]),
+        )
+        .1
+    };
+    assert!(export(1, "csv", "x.urtrace").contains("is the name of a trace"));
+    assert_eq!([export(0, "Kineto", "out"), export(0, "kineto", "out")], ["", ""]);
+    fs::write(dir.path().join("out/other.json"), "{}").unwrap();
+    assert!(export(1, "kineto", "out").contains("not of this run"));
+}
+
+#[test]
+fn a_trace_beyond_the_limit_is_refused_without_being_read() {
+    let dir = tempfile::tempdir().unwrap();
+    let huge = dir.path().join("huge.urtrace");
+    fs::copy(STORED, &huge).unwrap();
+    fs::File::options().write(true).open(&huge).unwrap().set_len(1 << 40).unwrap();
+    let capped =
+        ["-c", r#"ulimit -v 300000 -t 5; exec "$0" report "$1""#, env!("CARGO_BIN_EXE_urtick")];
+    let (_, err) = ends_with(1, Command::new("sh").args(capped).arg(&huge));
+    assert!(err.contains("a report takes up to 16.0 GiB"), "{err}");
+}
+
+#[test]
+fn the_libraries_go_only_where_others_cannot_write() {
+    let dir = tempfile::tempdir().unwrap();
+    let [cache, temporary] = ["cache", "tmp"].map(|it| dir.path().canonicalize().unwrap().join(it));
+    let run = |temporary: &Path| {
+        let mut run = urtick(1);
+        run.env("XDG_CACHE_HOME", &cache).env_remove("XDG_RUNTIME_DIR").env("TMPDIR", temporary);
+        run.args(["run", "printenv", "UR_ADAPTERS_SEARCH_PATH"]).stdout(Stdio::piped());
+        run
+    };
+    // As many ranks do, they start at once.
+    let ranks = Vec::from_iter((0..8).map(|_| run(&temporary).spawn().unwrap()));
+    assert!(ranks.into_iter().all(|it| {
+        it.wait_with_output().unwrap().stdout.starts_with(cache.as_os_str().as_encoded_bytes())
+    }));
+
+    fs::set_permissions(cache.join("urtick"), Permissions::from_mode(0o777)).unwrap();
+    let (fallback, _) = ends_with(0, &mut run(&temporary));
+    let fallback = Path::new(fallback.trim_end());
+    assert!(
+        fallback.starts_with(&temporary)
+            && fallback.metadata().unwrap().permissions().mode() & 0o077 == 0
+    );
+    let (_, err) = ends_with(125, &mut run("/proc/none".as_ref()));
+    assert!(err.contains("set XDG_CACHE_HOME") && err.contains("others can write"), "{err}");
+}
+
+#[test]
+fn the_doctor_says_what_is_wrong_and_what_to_do() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join(common::CUDA), "upstream's").unwrap();
+    let doctor = |devices| {
+        let mut doctor = urtick(devices);
+        String::from_utf8(
+            doctor
+                .arg("doctor")
+                .env("UR_ADAPTERS_SEARCH_PATH", dir.path())
+                .output()
+                .unwrap()
+                .stdout,
+        )
+        .unwrap()
+    };
+    let out = doctor(1);
+    assert!(
+        [
+            "ok       CUDA 12.9: Stand-in GPU 0",
+            "shadows ours",
+            "Use `urtick run`",
+            "cuda:0 steps by"
+        ]
+        .iter()
+        .all(|it| out.contains(it)),
+        "{out}"
+    );
+    assert!(doctor(0).contains("PROBLEM  there is no GPU"));
+    ends_with(1, urtick(0).arg("doctor"));
+}
+
+#[test]
+fn completions_know_the_commands() {
+    let script = format!(
+        "{}\nCOMP_WORDS=(urtick rep) COMP_CWORD=1; _urtick urtick rep urtick; echo $COMPREPLY",
+        ends_with(0, urtick(0).args(["completions", "bash"])).0
+    );
+    assert_eq!(ends_with(0, Command::new("bash").args(["-c", &script])).0, "report\n");
 }

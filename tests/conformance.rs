@@ -26,6 +26,21 @@ fn main() -> ExitCode {
         }
     }
 
+    // Tracing changes nothing that a program can see.
+    let traces = tempfile::tempdir().unwrap();
+    for (name, file, level) in
+        [("host", common::HOST, "coarse"), ("cuda-standin", common::CUDA, "fine")]
+    {
+        let mut target = Target::new(&format!("{name}-{level}"), common::adapter(file));
+        (target.release, target.needs_device) = (&RELEASES[RELEASES.len() - 1], true);
+        target.environment.extend([
+            ("LD_LIBRARY_PATH", common::standin_cuda_dir().into()),
+            ("URTICK_TRACE", level.into()),
+            ("URTICK_TRACE_DIR", traces.path().into()),
+        ]);
+        targets.push(target);
+    }
+
     // Skipped where there is no such GPU. `hip.rs` runs the suite on HIP over a stand-in.
     let cuda = Target::new("cuda", common::adapter(common::CUDA));
     let hip = Target::new("hip", common::adapter(common::HIP));

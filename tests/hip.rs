@@ -12,7 +12,7 @@ use std::{env, fs};
 
 use common::{ends_with, folder};
 use libloading::Library;
-use libtest_mimic::{Arguments, Completion, Trial};
+use libtest_mimic::{Arguments, Trial};
 use urtick_conformance::{Target, hiprtc};
 use urtick_hip::HipDriver;
 use urtick_runtime::{Context, Platform, Queue};
@@ -234,10 +234,9 @@ fn main() -> ExitCode {
         let version = prefix.to_str().unwrap().rsplit_once("hip-").unwrap().1.into();
         Hip { version, prefix }
     };
-    let skipped = || Ok(Completion::ignored_with("skipped: it needs HIP; run `cargo xtask e2e`"));
     let trials = match env::var_os("URTICK_TEST_HIP") {
         Some(prefixes) => trials(&Vec::from_iter(env::split_paths(&prefixes).map(hip))),
-        None => vec![Trial::ignorable_test("hip_over_a_stand_in", skipped)],
+        None => vec![common::skipped("hip_over_a_stand_in", "HIP")],
     };
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

@@ -10,9 +10,9 @@ use std::process::{Command, ExitCode};
 use std::ptr::null_mut;
 use std::{env, fs};
 
-use common::{CUDA, HOST, adapter, ends_with, folder};
+use common::{CUDA, HOST, adapter, ends_with, folder, trial};
 use libloading::Library;
-use libtest_mimic::{Arguments, Completion, Trial};
+use libtest_mimic::{Arguments, Trial};
 use urtick_conformance::Target;
 use urtick_sys::*;
 
@@ -136,6 +136,31 @@ fn a_loader_that_differs_by_one_name_is_refused(prefix: &Path) {
     assert!(err.starts_with(UNKNOWN) && err.contains("No device"), "{err}");
 }
 
+fn the_doctor_knows_each_release(prefixes: &[PathBuf]) {
+    let doctor = |status, prefix: &Path| {
+        ends_with(
+            status,
+            common::urtick(1).arg("doctor").env("LD_LIBRARY_PATH", library_path(prefix)),
+        )
+        .0
+    };
+    for (prefix, release) in prefixes.iter().zip(RELEASES) {
+        let out = doctor(0, prefix);
+        assert!(
+            out.contains(&format!(
+                "ok       oneAPI {} in {:?}",
+                release.name,
+                prefix.join("lib").canonicalize().unwrap()
+            )),
+            "{out}"
+        );
+    }
+    assert!(
+        doctor(1, &folder("URTICK_TEST_UNSUPPORTED"))
+            .contains("has a oneAPI that is not supported")
+    );
+}
+
 fn programs_run_on_the_newest_libsycl(prefix: &Path) {
     for (program, last) in [("transfers", "a host task"), ("newest", "each round")] {
         for (devices, name) in [(2, "Stand-in GPU"), (0, "")] {
@@ -164,6 +189,9 @@ fn trials(prefixes: Vec<PathBuf>) -> Vec<Trial> {
         }
     }
     let [newest, again] = [(); 2].map(|()| prefixes[prefixes.len() - 1].clone());
+    let all = prefixes.clone();
+    trials
+        .push(trial("the_doctor_knows_each_release", move || the_doctor_knows_each_release(&all)));
     trials.extend([
         trial("each_loader_is_recognised", move || each_loader_is_recognised(&prefixes)),
         trial(
@@ -180,24 +208,15 @@ fn trials(prefixes: Vec<PathBuf>) -> Vec<Trial> {
     trials
 }
 
-fn trial(name: &str, test: impl FnOnce() + Send + 'static) -> Trial {
-    Trial::test(name, || {
-        test();
-        Ok(())
-    })
-}
-
 fn main() -> ExitCode {
     urtick_conformance::serve_if_worker();
     if let Some(library) = env::var_os(JOB) {
         describe(&library);
         return ExitCode::SUCCESS;
     }
-    let skipped =
-        || Ok(Completion::ignored_with("skipped: it needs oneAPI; run `cargo xtask e2e`"));
     let mut trials = match env::var_os("URTICK_TEST_RELEASES") {
         Some(prefixes) => trials(env::split_paths(&prefixes).collect()),
-        None => vec![Trial::ignorable_test("the_real_loaders", skipped)],
+        None => vec![common::skipped("the_real_loaders", "oneAPI")],
     };
     trials.push(trial(
         "without_a_loader_the_release_has_to_be_named",

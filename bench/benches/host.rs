@@ -11,7 +11,12 @@ use urtick_bench::works::{Mode, Side};
 
 fn main() {
     let (adapter, mut criterion) = (null::adapter(), Criterion::default().configure_from_args());
-    let works = [("launch", false, Mode::Plain), ("launch with an event", false, Mode::Timed), ("profiled launch", true, Mode::Timed), ("tag", false, Mode::Tag)];
+    let works = [
+        ("launch", false, Mode::Plain),
+        ("launch with an event", false, Mode::Timed),
+        ("profiled launch", true, Mode::Timed),
+        ("tag", false, Mode::Tag),
+    ];
     for (name, profiling, mode) in works {
         let queue = adapter.queue(profiling);
         criterion.bench_function(name, |bencher| bencher.iter(|| adapter.submit(queue, mode, 1)));

@@ -72,9 +72,8 @@ impl Worker {
 
     /// The most memory that it has had resident, in bytes.
     pub fn peak_memory(&self) -> Result<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        Ok(1024.0 * line.context("there is no VmHWM")?.trim().parse::<f64>()?)
+        urtick_bench::soak::memory(&self.child.id().to_string(), "VmHWM")
+            .context("there is no VmHWM")
     }
 }
 

@@ -7,7 +7,9 @@ use urtick_bench::works::Mode;
 #[test]
 fn submission_allocates_nothing_and_a_burst_gives_its_memory_back() {
     let adapter = null::adapter();
-    for (profiling, mode) in [(false, Mode::Plain), (false, Mode::Timed), (true, Mode::Timed), (false, Mode::Tag)] {
+    for (profiling, mode) in
+        [(false, Mode::Plain), (false, Mode::Timed), (true, Mode::Timed), (false, Mode::Tag)]
+    {
         // A list may still grow once in a while, as the keeper falls behind.
         assert!(null::allocations(&adapter, profiling, mode) < 1000);
     }

@@ -89,6 +89,7 @@ pub const UPSTREAM_CUDA: &[Expectation] = &[
     ("program::a_link_resolves_symbols_or_has_a_log", "it aborts"),
     ("program::a_global_variable_is_written_and_read", OTHER_CODE),
     ("program::a_failed_assertion_is_an_error_of_every_wait", OTHER_CODE),
+    ("program::a_faulting_kernel_fails_all_that_is_pending", OTHER_CODE),
     ("kernel::a_cooperative_launch_has_as_many_groups_as_suggested", UNCHECKED),
     ("kernel::clusters_divide_the_groups", UNCHECKED),
     ("graph::launches_on_several_queues_take_turns", "the times of two launches overlap"),

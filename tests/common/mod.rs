@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::{env, fs};
 
+use libtest_mimic::{Completion, Trial};
+
 pub const CUDA: &str = "libur_adapter_cuda.so.0";
 pub const HIP: &str = "libur_adapter_hip.so.0";
 pub const HOST: &str = "libur_adapter_native_cpu.so.0";
@@ -49,22 +51,50 @@ pub fn standin_hip(prefix: &Path) -> Vec<(&'static str, OsString)> {
     ]
 }
 
+/// Takes the user's settings out of a command's environment.
+pub fn without_settings(command: &mut Command) -> &mut Command {
+    let prefixes = [
+        "ONEAPI_DEVICE",
+        "UR_ADAPTERS",
+        "URTICK_TRACE",
+        "URTICK_ONEAPI",
+        "URTICK_QUEUED",
+        "URTICK_DURATIONS",
+        "SLURM_",
+        "PMI_",
+        "OMPI_",
+    ];
+    let names = env::vars_os().map(|it| it.0).filter(|name| {
+        prefixes.iter().any(|it| name.as_encoded_bytes().starts_with(it.as_bytes()))
+    });
+    names.fold(command, Command::env_remove)
+}
+
+/// What `urtick report --json` says.
+pub fn report(path: &Path) -> serde_json::Value {
+    serde_json::from_str(&ends_with(0, urtick(0).args(["report", "--json"]).arg(path)).0).unwrap()
+}
+
+/// A trial of a function that passes by returning.
+pub fn trial(name: impl Into<String>, test: impl FnOnce() + Send + 'static) -> Trial {
+    Trial::test(name, || {
+        test();
+        Ok(())
+    })
+}
+
+/// One that stands for those that only `cargo xtask e2e` can run.
+pub fn skipped(name: &str, needs: &'static str) -> Trial {
+    Trial::ignorable_test(name, move || {
+        Ok(Completion::ignored_with(format!("skipped: it needs {needs}; run `cargo xtask e2e`")))
+    })
+}
+
 /// The command, with a cache of the tests' own and none of the user's settings. CUDA is the
 /// stand-in, with this many devices, and any real AMD GPU is hidden. It traces only when told to.
 pub fn urtick(cuda_devices: u32) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_urtick"));
-    for name in [
-        "ONEAPI_DEVICE_SELECTOR",
-        "UR_ADAPTERS_FORCE_LOAD",
-        "UR_ADAPTERS_SEARCH_PATH",
-        "URTICK_ONEAPI",
-        "URTICK_QUEUED",
-    ] {
-        command.env_remove(name);
-    }
-    env::vars_os()
-        .filter(|it| it.0.as_encoded_bytes().starts_with(b"URTICK_TRACE"))
-        .for_each(|it| _ = command.env_remove(it.0));
+    without_settings(&mut command);
     command.env("URTICK_TRACE", "off");
     command.env("XDG_CACHE_HOME", scratch()).env("LD_LIBRARY_PATH", standin_cuda_dir());
     command.env("STANDIN_CUDA_DEVICES", cuda_devices.to_string()).env("HIP_VISIBLE_DEVICES", "-1");

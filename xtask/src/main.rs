@@ -1,6 +1,8 @@
 //! The project's chores: `cargo xtask --help`.
 
 mod bindings;
+mod checks;
+mod dist;
 mod examples;
 mod releases;
 mod sdk;
@@ -10,12 +12,25 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
+use clap::{Parser, Subcommand};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Install oneAPI, the CUDA tools, HIP and libclang, and print where they are
+    /// Build the release archive, and print where it is
+    Dist,
+    /// Run the runtime's threads under shuttle
+    Shuttle,
+    /// Run Miri and the address and thread sanitizers, which need a nightly toolchain
+    Sanitize,
+    #[command(flatten)]
+    WithSdk(SdkTask),
+}
+
+/// Those that first install the tools.
+#[derive(Subcommand)]
+enum SdkTask {
+    /// Install oneAPI and the other tools of the end-to-end tests, and print where they are
     Sdk,
     /// Generate the UR and vendor bindings from the packaged headers
     Bindings {
@@ -36,20 +51,35 @@ enum Task {
     },
     /// Write docs/support.md from what the adapters say
     Support,
+
+    /// Install the last commit with cargo and from an archive, and try both with the checkout gone
+    TryInstall,
+    /// Run ruff and mypy
+    Python,
 }
 
 fn main() -> Result<()> {
-    let task = Task::parse();
-    let sdk = sdk::Sdk::install()?;
+    match Task::parse() {
+        Task::Dist => dist::archive(&workspace(), &workspace().join("target"), "release")
+            .map(|it| println!("{}", it.display())),
+        Task::Shuttle => checks::shuttle(),
+        Task::Sanitize => checks::sanitize(),
+        Task::WithSdk(task) => with_sdk(task, sdk::Sdk::install()?),
+    }
+}
+
+fn with_sdk(task: SdkTask, sdk: sdk::Sdk) -> Result<()> {
     match task {
-        Task::Sdk => println!("{}", sdk.root().display()),
-        Task::Bindings { check } => bindings::generate(&sdk, check)?,
-        Task::Examples { arch } => {
+        SdkTask::TryInstall => dist::try_out(&sdk)?,
+        SdkTask::Python => checks::python(&sdk)?,
+        SdkTask::Sdk => println!("{}", sdk.root().display()),
+        SdkTask::Bindings { check } => bindings::generate(&sdk, check)?,
+        SdkTask::Examples { arch } => {
             println!("{}", examples::compile(&sdk, "examples", &arch)?.display())
         }
-        Task::E2e { arguments } => {
+        SdkTask::E2e { arguments } => {
             let newest = releases::VERSIONS[releases::VERSIONS.len() - 1];
-            run(tests(&sdk, &["sycl", "hip", "releases", "support"])?
+            run(tests(&sdk, &["sycl", "hip", "releases", "support", "process", "tools"])?
                 .args(["--no-fail-fast", "--"])
                 .args(arguments)
                 .env(
@@ -59,7 +89,7 @@ fn main() -> Result<()> {
                 .env("URTICK_TEST_GFX90A", examples::compile(&sdk, "tests", "gfx90a")?)
                 .env("URTICK_TEST_NEWEST", examples::compile_for(&sdk, newest)?))?
         }
-        Task::Support => run(tests(&sdk, &["support"])?.env("URTICK_TEST_WRITE", "1"))?,
+        SdkTask::Support => run(tests(&sdk, &["support"])?.env("URTICK_TEST_WRITE", "1"))?,
     }
     Ok(())
 }
@@ -72,6 +102,8 @@ fn tests(sdk: &sdk::Sdk, names: &[&str]) -> Result<Command> {
         .args(["test", "--workspace"])
         .args(names.iter().flat_map(|name| ["--test", name]))
         .env("URTICK_TEST_ONEAPI", sdk.oneapi())
+        .env("URTICK_TEST_MPI", sdk.mpi())
+        .env("URTICK_TEST_PYTHON", sdk.python())
         .env("URTICK_TEST_HIP", join_paths(sdk::HIP_VERSIONS.map(|it| sdk.hip(it)))?)
         .env(
             "URTICK_TEST_RELEASES",

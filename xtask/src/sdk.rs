@@ -23,6 +23,12 @@ const ONEAPI: &[&str] = &[
 ];
 const CLANG: &[&str] = &["libclang=19", "clang=19"];
 const PYTHON: &[&str] = &["python=3.12", "pip"];
+const MPI: &[&str] = &["mpich=4"];
+/// Holistic Trace Analysis is installed without its own list, which has JupyterLab. It fails under pandas 3.
+const PYTHON_TOOLS: [&str; 2] = [
+    "--no-deps holistictraceanalysis==0.5.0",
+    "pandas<3 numpy plotly networkx pydot pyyaml psutil ruff==0.14.* mypy==1.18.*",
+];
 /// The HIP releases that the adapter is tested on. The first also serves the compiler.
 pub const HIP_VERSIONS: [&str; 2] = ["6.3.3", "6.1.0"];
 /// conda-forge's HIP packages have no HIP headers. Triton's has AMD's, of HIP 7.1, whose calls and
@@ -49,9 +55,11 @@ impl Sdk {
             install_packages(&sdk.hip(version), &[&runtime, "rocm-device-libs"])?;
         }
         install_packages(&sdk.root.join("triton"), HIP_HEADERS)?;
-        install_packages(&sdk.root.join("python"), PYTHON)?;
+        install_packages(&sdk.python(), PYTHON)?;
+        sdk.install_python_tools()?;
+        install_packages(&sdk.mpi(), MPI)?;
         for version in releases::VERSIONS.iter().chain([&releases::UNSUPPORTED]) {
-            releases::install(&sdk.root.join("python/bin/python"), version, &sdk.release(version))?;
+            releases::install(&sdk.python().join("bin/python"), version, &sdk.release(version))?;
         }
         sdk.link_cuda()?;
         Ok(sdk)
@@ -70,6 +78,14 @@ impl Sdk {
         self.root.join("releases").join(version)
     }
 
+    pub fn python(&self) -> PathBuf {
+        self.root.join("python")
+    }
+
+    pub fn mpi(&self) -> PathBuf {
+        self.root.join("mpi")
+    }
+
     pub fn clang(&self) -> PathBuf {
         self.root.join("clang")
     }
@@ -84,6 +100,18 @@ impl Sdk {
 
     pub fn hip_headers(&self) -> PathBuf {
         self.root.join("triton/lib/python3.12/site-packages/triton/backends/amd/include")
+    }
+
+    fn install_python_tools(&self) -> Result<()> {
+        let (stamp, wanted) = (self.python().join(".urtick-tools"), PYTHON_TOOLS.join("\n"));
+        if fs::read_to_string(&stamp).is_ok_and(|installed| installed == wanted) {
+            return Ok(());
+        }
+        for packages in PYTHON_TOOLS {
+            let mut pip = Command::new(self.python().join("bin/python"));
+            crate::run(pip.args("-m pip install --quiet --no-cache-dir --no-warn-conflicts --root-user-action=ignore".split(' ')).args(packages.split(' ')))?;
+        }
+        Ok(fs::write(stamp, wanted)?)
     }
 
     /// `--cuda-path` wants the toolkit's own layout, which conda spreads over two folders.

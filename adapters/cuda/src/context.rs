@@ -36,18 +36,18 @@ impl Current for Context {
     type Api = Api;
 
     /// A thread that had no context keeps this one, as it would after any call of the CUDA runtime.
-    #[inline]
+    #[inline(always)]
     fn with<T>(&self, work: impl FnOnce(&'static Api) -> Result<T>) -> Result<T> {
         let api = self.api;
         // SAFETY: the answer is a context handle.
         let before = unsafe { fetch!(api, cuCtxGetCurrent()) }?;
-        if before == self.raw {
-            return work(api);
+        let is_other = before != self.raw;
+        if is_other {
+            // SAFETY: the context is retained.
+            unsafe { call!(api, cuCtxSetCurrent(self.raw)) }?;
         }
-        // SAFETY: the context is retained.
-        unsafe { call!(api, cuCtxSetCurrent(self.raw)) }?;
         let result = work(api);
-        if !before.is_null() {
+        if is_other && !before.is_null() {
             // SAFETY: it was current on this thread a moment ago.
             unsafe { (api.cuCtxSetCurrent)(before) };
         }

@@ -103,6 +103,7 @@ impl Kernels for CudaDriver {
         })
     }
 
+    #[inline]
     unsafe fn launch(
         &self,
         stream: &Self::Stream,

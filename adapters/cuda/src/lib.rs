@@ -36,11 +36,12 @@ pub struct CudaDriver {
 }
 
 impl CudaDriver {
+    #[inline(always)]
     fn context(&self) -> Result<&Arc<Context>> {
         self.context.get_or_try_init(|| Context::retain(self.api, self.device))
     }
 
-    #[inline]
+    #[inline(always)]
     fn with<T>(&self, work: impl FnOnce(&'static Api) -> Result<T>) -> Result<T> {
         self.context()?.with(work)
     }

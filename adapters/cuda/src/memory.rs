@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 
+use urtick_driver::vendor::Current;
 use urtick_driver::{
     Address, Advice, Fill, Memory, MemoryKind, PeerLink, Region, Result, Rows, Word, ask, call,
     fetch,
@@ -37,12 +38,12 @@ impl Memory for CudaDriver {
 
     unsafe fn free(&self, kind: MemoryKind, address: Address) -> Result<()> {
         // SAFETY: it came from the allocator of its kind, and nothing uses it.
-        self.with(|api| unsafe {
+        self.context()?.to_release(|api| unsafe {
             match kind {
                 MemoryKind::Host => call!(api, cuMemFreeHost(address.as_ptr())),
                 _ => call!(api, cuMemFree_v2(pointer(address))),
             }
-        })
+        })?
     }
 
     unsafe fn copy(

@@ -61,6 +61,7 @@ impl Streams for CudaDriver {
         })
     }
 
+    #[inline]
     fn record(&self, stream: &Self::Stream, marker: &Self::Marker) -> Result<()> {
         // SAFETY: both are live.
         self.with(|api| unsafe { call!(api, cuEventRecord(marker.raw(), stream.raw())) })

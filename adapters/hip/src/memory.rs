@@ -1,5 +1,6 @@
 //! Memory, copies and fills.
 
+use urtick_driver::vendor::Current;
 use urtick_driver::{
     Address, Advice, Fill, Memory, MemoryKind, PeerLink, Region, Result, Rows, Word, ask, call,
     fetch,
@@ -48,12 +49,12 @@ impl Memory for HipDriver {
 
     unsafe fn free(&self, kind: MemoryKind, address: Address) -> Result<()> {
         // SAFETY: it came from the allocator of its kind, and nothing uses it.
-        self.with(|api| unsafe {
+        self.context.to_release(|api| unsafe {
             match kind {
                 MemoryKind::Host => call!(api, hipHostFree(address.as_ptr())),
                 _ => call!(api, hipFree(address.as_ptr())),
             }
-        })
+        })?
     }
 
     unsafe fn copy(

@@ -122,7 +122,7 @@ impl Worker {
                 Some(Work::Run(work)) => MutexGuard::unlocked(&mut state, work),
                 // Under the lock, so that whoever sees the marker reached finds it counted.
                 Some(Work::Reach(recording)) => _ = recording.get_or_init(HostTime::now),
-                None => return state.has_thread = false,
+                None => return (state.has_thread, state.pending) = (false, VecDeque::new()),
             }
             state.done += 1;
             self.work_done.notify_all();

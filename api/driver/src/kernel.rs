@@ -9,7 +9,7 @@ pub trait Kernels: Streams {
     /// Whether a global offset needs the kernel's twin, `<name>_with_offset`, which SYCL's GPU
     /// compilers emit with three `u32` as one more parameter. Otherwise see [`Launch::offset`].
     const OFFSET_TWIN: bool;
-    /// An image with `spin(nanos: u64)`, which runs for that long by the device's own timer. With it the
+    /// An image with `urtick_spin(nanos: u64)`, which runs for that long by the device's own timer. With it the
     /// runtime measures what markers add to a duration, and takes that out. A back end has one only if
     /// that has been checked on its hardware.
     const SPIN_IMAGE: Option<&[u8]> = None;

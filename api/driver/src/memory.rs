@@ -31,45 +31,61 @@ pub trait Memory: Streams {
     const STRIDED_FILL: bool = true;
 
     /// The bytes of device memory that are free.
-    fn free_memory(&self) -> Result<u64>;
+    fn free_memory(&self) -> Result<u64> {
+        lacks("memory")
+    }
     /// Allocates at least one byte, aligned to [`ALLOCATION_ALIGNMENT`].
-    fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Address>;
+    fn allocate(&self, _kind: MemoryKind, _bytes: usize) -> Result<Address> {
+        lacks("memory")
+    }
     /// Frees memory.
     ///
     /// # Safety
     /// `address` came from [`allocate`](Self::allocate) with this kind, and nothing uses it.
-    unsafe fn free(&self, kind: MemoryKind, address: Address) -> Result<()>;
+    unsafe fn free(&self, _kind: MemoryKind, _address: Address) -> Result<()> {
+        lacks("memory")
+    }
     /// Enqueues a copy between any two kinds of memory.
     ///
     /// # Safety
     /// Both ranges stay valid until the copy is done.
     unsafe fn copy(
         &self,
-        stream: &Self::Stream,
-        to: Address,
-        from: Address,
-        bytes: usize,
-    ) -> Result<()>;
+        _stream: &Self::Stream,
+        _to: Address,
+        _from: Address,
+        _bytes: usize,
+    ) -> Result<()> {
+        lacks("memory")
+    }
     /// Enqueues a copy of rows.
     ///
     /// # Safety
     /// As for [`copy`](Self::copy).
-    unsafe fn copy_rows(&self, stream: &Self::Stream, rows: &Rows) -> Result<()>;
+    unsafe fn copy_rows(&self, _stream: &Self::Stream, _rows: &Rows) -> Result<()> {
+        lacks("memory")
+    }
     /// Enqueues a fill.
     ///
     /// # Safety
     /// The words are aligned, and stay valid until the fill is done.
-    unsafe fn fill(&self, stream: &Self::Stream, fill: &Fill) -> Result<()>;
+    unsafe fn fill(&self, _stream: &Self::Stream, _fill: &Fill) -> Result<()> {
+        lacks("memory")
+    }
     /// Enqueues a move of shared memory to this device, or to the host.
     fn prefetch(
         &self,
-        stream: &Self::Stream,
-        address: Address,
-        bytes: usize,
-        to_host: bool,
-    ) -> Result<()>;
+        _stream: &Self::Stream,
+        _address: Address,
+        _bytes: usize,
+        _to_host: bool,
+    ) -> Result<()> {
+        lacks("memory")
+    }
     /// Gives advice on shared memory, or with `set` false takes it back.
-    fn advise(&self, address: Address, bytes: usize, advice: Advice, set: bool) -> Result<()>;
+    fn advise(&self, _address: Address, _bytes: usize, _advice: Advice, _set: bool) -> Result<()> {
+        lacks("memory")
+    }
 
     /// The allocation that an address lies in, if that was made for this device. It opens no device.
     fn region(&self, _address: Address) -> Result<Option<Region>> {

@@ -93,6 +93,13 @@ pub trait Current: Send + Sync {
 
     /// Runs `work` with the device current, and leaves the application's choice as it was.
     fn with<T>(&self, work: impl FnOnce(&'static Self::Api) -> Result<T>) -> Result<T>;
+
+    /// For work that gives something back, of which no caller could try again: if the device cannot be
+    /// made current, this does.
+    fn to_release<T>(&self, work: impl Fn(&'static Self::Api) -> T) -> Result<T> {
+        let attempt = || self.with(|api| Ok(work(api)));
+        attempt().or_else(|_| attempt())
+    }
 }
 
 /// A vendor's object, which keeps its context alive and is destroyed when dropped.
@@ -161,7 +168,7 @@ impl<T, C: Current> Drop for Owned<T, C> {
         if *self.owned.get_mut() && !self.raw.is_null() {
             // SAFETY: as the caller of `new` promised. This fails only if the driver has shut
             // down or the device is lost, and then nothing is left to release.
-            let _ = self.context.with(|_| Ok(unsafe { (self.destroy)(self.raw) }));
+            let _ = self.context.to_release(|_| unsafe { (self.destroy)(self.raw) });
         }
     }
 }

@@ -20,6 +20,21 @@ macro_rules! named {
     ($first:ident $($rest:ident)*) => { (Named($first, stringify!($first)), named!($($rest)*)) };
 }
 
+/// Whether all that an entry point does is to give something back. At exit, and in a forked child,
+/// that is left to the system: the driver may be gone, and nobody needs the work that it would wait for.
+const fn only_releases(name: &str) -> bool {
+    matches!(
+        name.as_bytes(),
+        [.., b'R', b'e', b'l', b'e', b'a', b's', b'e']
+            | b"urCommandBufferReleaseExp"
+            | b"urUSMReleaseExp"
+            | b"urUSMPoolDestroyExp"
+            | b"urUSMFree"
+            | b"urVirtualMemFree"
+            | b"urVirtualMemUnmap"
+    )
+}
+
 macro_rules! entry_points {
     ($($form:ident = $name:ident($($parameter:ident: $type:ty),*);)*) => {
         /// The fallback for each form of an entry point. Where `Api` has a function of its name,
@@ -32,6 +47,9 @@ macro_rules! entry_points {
         }
 
         $(unsafe extern "C" fn $form<D: Driver>($($parameter: $type),*) -> ur_result_t {
+            if const { only_releases(stringify!($name)) } && urtick_runtime::is_exiting() {
+                return UR_RESULT_SUCCESS;
+            }
             // SAFETY: the caller keeps UR's contract for this function's arguments.
             guard(stringify!($name), || unsafe { Call::call(Api::<D>::$name, named!($($parameter)*)) })
         })*

@@ -146,7 +146,7 @@ pub(crate) fn report(function: &str, failure: Failure) -> ur_result_t {
 }
 
 /// Runs an entry point. Neither a failure nor a panic gets out but as a result code.
-#[inline]
+#[inline(always)]
 pub(crate) fn guard(function: &str, body: impl FnOnce() -> Result) -> ur_result_t {
     let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);

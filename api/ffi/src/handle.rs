@@ -8,7 +8,7 @@ use std::sync::Arc;
 use urtick_runtime::Driver;
 
 use crate::dispatch::{self, Dispatch};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::take::Named;
 use crate::ur::*;
 
@@ -83,23 +83,33 @@ impl<O> Deref for Handle<O> {
     }
 }
 
+#[cold]
+fn refusal(name: &str, is_null: bool, is_ours: bool, invalid: ur_result_t) -> Failure {
+    match (is_null, is_ours) {
+        (true, _) => failure!(UR_RESULT_ERROR_INVALID_NULL_HANDLE, "{name} is null"),
+        (_, false) => failure!(invalid, "{name} belongs to another adapter"),
+        _ => failure!(invalid, "{name} is another kind of handle"),
+    }
+}
+
 /// A handle that the caller lends for the length of a call. Borrowing it costs no atomic.
 pub(crate) struct Lent<'a, O>(ManuallyDrop<Shared<O>>, PhantomData<&'a O>);
 
 impl<O: Object> Lent<'_, O> {
     /// # Safety
     /// The pointer is null, or a live handle of any kind and adapter.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(Named(raw, name): Named<*mut O::Raw>) -> Result<Self> {
-        require!(!raw.is_null(), UR_RESULT_ERROR_INVALID_NULL_HANDLE, "{name} is null");
         let handle = raw.cast_const().cast::<Handle<O>>();
         // SAFETY: every adapter's handles begin with their table, and ours go on with their kind.
         // One that passes both checks came from an `Arc` of this type.
         unsafe {
-            let ours = std::ptr::eq((*handle).dispatch, dispatch::table::<O::Driver>());
-            require!(ours, O::INVALID, "{name} belongs to another adapter");
-            require!((*handle).kind == O::INVALID, O::INVALID, "{name} is another kind of handle");
-            Ok(Self(ManuallyDrop::new(Arc::from_raw(handle)), PhantomData))
+            let is_ours =
+                !raw.is_null() && std::ptr::eq((*handle).dispatch, dispatch::table::<O::Driver>());
+            if is_ours && (*handle).kind == O::INVALID {
+                return Ok(Self(ManuallyDrop::new(Arc::from_raw(handle)), PhantomData));
+            }
+            Err(refusal(name, raw.is_null(), is_ours, O::INVALID))
         }
     }
 

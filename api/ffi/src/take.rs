@@ -53,7 +53,7 @@ macro_rules! call {
             Function: FnOnce($($parameter),+) -> Result,
             $($parameter: Take<$raw, Rest = $rest>),+
         {
-            #[inline]
+            #[inline(always)]
             unsafe fn call(self, raw: R0) -> Result {
                 // SAFETY: the promise is passed on.
                 $(let ($parameter, raw) = unsafe { $parameter::take(raw) }?;)+
@@ -80,7 +80,7 @@ macro_rules! take {
         impl<$($generics)* Rest> $crate::take::Take<take!(@list Rest $($type),+)> for $self {
             type Rest = Rest;
 
-            #[inline]
+            #[inline(always)]
             unsafe fn take(raw: take!(@list Rest $($type),+)) -> Result<(Self, Rest)> {
                 $(let ($name, raw) = raw;)+
                 Ok(($body, raw))

@@ -172,8 +172,13 @@ impl<'a, D: Driver> Command<'a, D> {
         Self(Kind::Tag)
     }
 
+    #[inline(always)]
+    pub(crate) fn is_tag(&self) -> bool {
+        matches!(self.0, Kind::Tag)
+    }
+
     /// The kinds of memory of a copy or fill, if there is a trace to put them in.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn memories(&self, site: &Site<'_, D>) -> Memories {
         match self.0 {
             _ if site.device.trace.is_none() => Memories::DEVICE,
@@ -186,9 +191,9 @@ impl<'a, D: Driver> Command<'a, D> {
     }
 
     /// Checks the command and finds its addresses. This is done outside the queue's lock.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn prepare(self, site: &mut Site<'_, D>) -> Result<Ready<'a, D>> {
-        let is_tag = matches!(self.0, Kind::Tag);
+        let is_tag = self.is_tag();
         let ordering = match self.0 {
             Kind::Order(ordering) => ordering,
             _ => Ordering { joins: is_tag, fences: is_tag },

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
 use urtick_driver::{Address, Driver, Region, Result, ensure, error};
 
+use crate::lease::Lease;
+use crate::sync::Mutex;
 use crate::{Device, MemoryPool, PoolOptions};
 
 type Foreign<'a, D> = (&'a Arc<Device<D>>, Region);
@@ -19,6 +20,7 @@ pub struct Context<D: Driver> {
     /// Those that were made besides.
     pub(crate) pools: Mutex<Vec<Weak<MemoryPool<D>>>>,
     pinned: Mutex<BTreeSet<Address>>,
+    _leases: Vec<Lease<D>>,
 }
 
 impl<D: Driver> Context<D> {
@@ -27,7 +29,13 @@ impl<D: Driver> Context<D> {
         ensure!(!devices.is_empty(), InvalidValue, "a context needs at least one device");
         let pool = Arc::new(MemoryPool::on(devices, PoolOptions::default()));
         let (pools, pinned) = Default::default();
-        Ok(Arc::new(Self { devices: devices.to_vec(), pool, pools, pinned }))
+        Ok(Arc::new(Self {
+            devices: devices.to_vec(),
+            pool,
+            pools,
+            pinned,
+            _leases: devices.iter().map(Lease::new).collect(),
+        }))
     }
 
     /// Its devices.

@@ -1,12 +1,9 @@
 //! A device: its driver, its clock and its spare markers and streams.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use once_cell::sync::OnceCell;
-use parking_lot::Mutex;
 use urtick_driver::{
     Address, DeviceInfo, Driver, Error, ErrorKind, HostTime, MarkerKind, Native, PeerLink,
     Priority, Result, StreamKind, ensure, error,
@@ -16,6 +13,9 @@ use urtick_trace::record::{Memory, WaitKind, Work};
 use crate::clock::{Bases, Clock, ClockStats, DeviceTime};
 use crate::queue::{Keeper, Lane};
 use crate::spares::{Marker, Spares};
+use crate::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use crate::sync::{Mutex, OnceCell};
+use crate::threads::Padded;
 use crate::trace::{Blocked, DeviceTrace};
 use crate::watcher::Watcher;
 use crate::{Durations, QueuedTime, Settings};
@@ -23,7 +23,7 @@ use crate::{Durations, QueuedTime, Settings};
 /// A device. It may be used from any thread.
 pub struct Device<D: Driver> {
     // Dropped in this order: markers, then streams, then the driver's context.
-    bases: Mutex<Bases<Marker<D>>>,
+    pub(crate) bases: Mutex<Bases<Marker<D>>>,
     /// The kernel that markers are calibrated with.
     pub(crate) spin: OnceCell<D::Module>,
     pub(crate) spares: Spares<D>,
@@ -37,9 +37,9 @@ pub struct Device<D: Driver> {
     pub(crate) blocks: Mutex<BTreeSet<Address>>,
     pub(crate) queued: QueuedTime,
     pub(crate) corrects: bool,
+    pub(crate) leases: Mutex<usize>,
     /// The queue that last put work on the device, and how often that has changed.
-    last_queue: AtomicUsize,
-    turns: AtomicU64,
+    turns: Padded<(AtomicUsize, AtomicU64)>,
     pub(crate) trace: Option<DeviceTrace>,
     base_reach: Duration,
     opened: AtomicBool,
@@ -59,9 +59,9 @@ impl<D: Driver> Device<D> {
             blocks: Mutex::default(),
             queued: settings.queued,
             spin: OnceCell::new(),
+            leases: Mutex::new(0),
             corrects: settings.durations == Durations::Corrected,
-            last_queue: 0.into(),
-            turns: 0.into(),
+            turns: Padded::default(),
             trace,
             base_reach: settings.base_reach,
             opened: AtomicBool::new(false),
@@ -169,11 +169,12 @@ impl<D: Driver> Device<D> {
     /// Notes that a queue is putting work on the device. The result stays the same until another does.
     #[inline]
     pub(crate) fn turn_of(&self, queue: Address) -> u64 {
-        if self.last_queue.load(Relaxed) != queue.0 {
-            self.last_queue.store(queue.0, Relaxed);
-            self.turns.fetch_add(1, Relaxed);
+        let (last, turns) = &self.turns.0;
+        if last.load(Relaxed) != queue.0 {
+            last.store(queue.0, Relaxed);
+            turns.fetch_add(1, Relaxed);
         }
-        self.turns.load(Relaxed)
+        turns.load(Relaxed)
     }
 
     pub(crate) fn add_lane(&self, lane: &Arc<Lane<D>>) {

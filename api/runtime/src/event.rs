@@ -1,17 +1,18 @@
 //! Events: the state and the times of a submitted command.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use once_cell::race::OnceBox;
-use parking_lot::Mutex;
 use urtick_driver::{Driver, HostTime, Native, Result, error};
 use urtick_trace::record::WaitKind;
 
 use crate::Device;
+use crate::lease::Lease;
 use crate::queue::{Dependency, Record, Stamp};
 use crate::spares::Marker;
+use crate::sync::Mutex;
+use crate::sync::atomic::Ordering::Relaxed;
 use crate::trace::Blocked;
 use crate::watcher::{Watch, Watcher};
 
@@ -51,9 +52,9 @@ impl Times {
 /// It has times if its queue profiles or it is a tag. A time that is not known yet is waited for,
 /// and once read never changes.
 pub struct Event<D: Driver> {
-    source: Source<D>,
-    /// Keeps the marker whose handle was given out from being used again.
+    /// Keeps the marker whose handle was given out from being used again. It is dropped first.
     lent: OnceBox<Marker<D>>,
+    source: Source<D>,
 }
 
 enum Source<D: Driver> {
@@ -67,9 +68,9 @@ enum Source<D: Driver> {
 }
 
 struct Reusable<D: Driver> {
-    device: Arc<Device<D>>,
     /// The command that signalled it last.
     latest: Mutex<Option<Arc<Event<D>>>>,
+    device: Lease<D>,
 }
 
 impl<D: Driver> Reusable<D> {
@@ -90,7 +91,7 @@ impl<D: Driver> Event<D> {
     /// An event that stands for whichever command was last [bound](Self::bind) to it. Until then
     /// it is complete. A command that waits for it waits for what it stood for at that time.
     pub fn reusable(device: &Arc<Device<D>>) -> Self {
-        let reusable = Reusable { device: Arc::clone(device), latest: Mutex::new(None) };
+        let reusable = Reusable { device: Lease::new(device), latest: Mutex::new(None) };
         Self::of(Source::Reusable(Arc::new(reusable)))
     }
 
@@ -169,7 +170,7 @@ impl<D: Driver> Event<D> {
         match &self.source {
             Source::Command { record, .. } => &record.timeline.device,
             Source::Adopted(device, _) => device,
-            Source::Reusable(reusable) => &reusable.device,
+            Source::Reusable(reusable) => &reusable.device.0,
         }
     }
 

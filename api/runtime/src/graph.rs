@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
 use urtick_driver::{Driver, Native, Result, Work, ensure, error};
 use urtick_trace::{Level, record};
 
 use crate::queue::{Dependency, Record};
+use crate::sync::{Mutex, MutexGuard};
 use crate::trace::{Lap, NodeTimes};
 use crate::work::{Held, Job, Site};
 use crate::{Access, Buffer, Command, Context, Device, Event};

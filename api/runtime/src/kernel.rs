@@ -3,7 +3,6 @@
 use std::ffi::{CStr, CString, c_void};
 use std::sync::Arc;
 
-use once_cell::sync::OnceCell;
 use smallvec::SmallVec;
 use urtick_driver::{
     Address, DeviceInfo, Driver, FunctionInfo, Kernels, Launch, Native, Result, ensure, error,
@@ -11,6 +10,7 @@ use urtick_driver::{
 use urtick_trace::record;
 
 use crate::range::Shaper;
+use crate::sync::OnceCell;
 use crate::trace::Tracer;
 use crate::work::Site;
 use crate::{Device, GroupLimits, Program, Range, Span};
@@ -198,6 +198,7 @@ impl<D: Driver> Kernel<D> {
     }
 
     /// Checks a launch and finds its addresses. There is none to make if the range is empty.
+    #[inline(always)]
     pub(crate) fn prepare<'a>(
         &'a self,
         site: &mut Site<'_, D>,
@@ -231,7 +232,7 @@ impl<D: Driver> Kernel<D> {
         for (index, argument) in arguments.iter().enumerate() {
             self.check_argument(index, argument)?;
             words.push(match *argument {
-                Argument::Value(_) => 0,
+                Argument::Value(_) => continue,
                 Argument::Memory(span, access) => span.resolve(site, access)?.0 as u64,
                 Argument::Local(size) => {
                     // The alignment of the elements divides the size.
@@ -269,7 +270,13 @@ impl<D: Driver> Kernel<D> {
         }))
     }
 
+    #[inline(always)]
     fn function(&self, image: usize) -> Result<&Function<D>> {
+        self.functions[image].get().map_or_else(|| self.find_function(image), Ok)
+    }
+
+    #[cold]
+    fn find_function(&self, image: usize) -> Result<&Function<D>> {
         self.functions[image].get_or_try_init(|| {
             let missing = || error!(NoSuchKernel, "the program has no kernel {:?}", self.name);
             self.look_up(image, &self.name)?.ok_or_else(missing)
@@ -312,7 +319,7 @@ pub(crate) struct ReadyLaunch<'a, D: Driver> {
     arguments: &'a [Argument<'a, D>],
     /// For each argument that is not plain bytes, its pointer or offset. The host and all devices
     /// are little-endian, so a parameter of 4 bytes gets the low half.
-    words: SmallVec<[u64; 16]>,
+    words: SmallVec<[u64; 8]>,
     is_twin: bool,
 }
 
@@ -327,15 +334,15 @@ impl<D: Driver> ReadyLaunch<'_, D> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn with(&self, take: impl FnOnce(&D::Function, Launch<'_>) -> Result<()>) -> Result<()> {
-        let values = self.arguments.iter().zip(&self.words);
-        let mut pointers: SmallVec<[*const c_void; 17]> = values
-            .map(|(argument, word)| match argument {
+        let (mut words, mut pointers) = (self.words.iter(), SmallVec::<[*const c_void; 32]>::new());
+        for argument in self.arguments {
+            pointers.push(match argument {
                 Argument::Value(bytes) => bytes.as_ptr().cast(),
-                _ => std::ptr::from_ref(word).cast(),
-            })
-            .collect();
+                _ => words.next().map_or(std::ptr::null(), |word| std::ptr::from_ref(word).cast()),
+            });
+        }
         let offset = self.launch.offset.map(|id| id as u32);
         if self.is_twin {
             pointers.push(offset.as_ptr().cast());

@@ -32,6 +32,7 @@ mod event;
 mod fill;
 mod graph;
 mod kernel;
+mod lease;
 mod memory;
 mod platform;
 mod program;
@@ -39,6 +40,7 @@ mod queue;
 mod range;
 mod settings;
 mod spares;
+mod sync;
 mod threads;
 mod trace;
 mod watcher;
@@ -60,6 +62,7 @@ pub use program::{Build, Program};
 pub use queue::{NullStream, Queue, QueueOptions, Request};
 pub use range::{GroupLimits, Range};
 pub use settings::{Durations, QueuedTime, Settings};
+pub use threads::is_exiting;
 pub use urtick_driver::{
     ALLOCATION_ALIGNMENT, Address, Advice, Backend, Capabilities, DeviceInfo, Driver, Error,
     ErrorKind, FunctionInfo, HostTime, MemoryKind, PeerLink, Priority, Protection, Region, Result,

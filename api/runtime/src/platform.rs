@@ -26,6 +26,7 @@ impl<D: Driver> Platform<D> {
     pub fn new(discovery: Discovery<D>, settings: &Settings) -> Result<Self> {
         let Discovery { version, devices } = discovery;
         ensure!(!devices.is_empty(), Unavailable, "{version} found no device");
+        crate::threads::watch_for_exit();
         let tracer = Tracer::start(&settings.trace, devices[0].now())?;
         let device = |(driver, id)| {
             Arc::new(Device::new(

@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
 
-use once_cell::sync::OnceCell;
-use parking_lot::Mutex;
 use urtick_driver::{Address, Driver, ErrorKind, Native, Result, ensure, error};
 
+use crate::sync::{Mutex, OnceCell};
 use crate::{Context, Device, GroupLimits};
 
 /// How the build for a device went.
@@ -229,6 +228,7 @@ impl<D: Driver> Program<D> {
         &self.images
     }
 
+    #[inline(always)]
     pub(crate) fn index_of(&self, device: &Device<D>) -> Result<usize> {
         let index = self.images.iter().position(|image| std::ptr::eq(&*image.device, device));
         index.ok_or_else(|| {

@@ -47,6 +47,7 @@ pub(crate) struct Shaper<'a> {
 }
 
 impl<'a> Shaper<'a> {
+    #[inline(always)]
     pub fn new(device: &'a DeviceInfo, limits: &GroupLimits, max_size: usize) -> Self {
         let own = limits.max_shape.unwrap_or([usize::MAX; 3]);
         Self {
@@ -58,7 +59,7 @@ impl<'a> Shaper<'a> {
     }
 
     /// The shape of a work-group, and the number of them, for a range that is not empty.
-    #[inline]
+    #[inline(always)]
     pub fn cut(&self, range: &Range) -> Result<([usize; 3], [usize; 3])> {
         let Self { device, required, max_shape, max_size } = *self;
         let global = range.global;

@@ -1,10 +1,11 @@
 //! A device's spare markers and streams.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use parking_lot::Mutex;
 use urtick_driver::{Driver, MarkerKind, Result, StreamKind, Streams};
+
+use crate::sync::Mutex;
+use crate::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// A marker, shared so that it can be waited on without a lock, and can serve as a base event.
 pub(crate) type Marker<D> = Arc<<D as Streams>::Marker>;
@@ -18,7 +19,7 @@ const MAX_SPARE_MARKERS: usize = crate::queue::MAX_UNREAD as usize;
 
 pub(crate) struct Spares<D: Driver> {
     markers: Mutex<[Vec<Marker<D>>; 3]>,
-    /// Streams are destroyed last, and only with the device: a HIP marker keeps a raw pointer to
+    /// Streams are destroyed last, and only when nothing uses the device: a HIP marker keeps a raw pointer to
     /// the stream that it was last recorded on.
     streams: Mutex<Vec<(StreamKind, D::Stream)>>,
     streams_made: AtomicUsize,
@@ -46,6 +47,7 @@ impl<D: Driver> Spares<D> {
     }
 
     /// A command's start and end markers, as far as it needs them, for one taking of the lock.
+    #[inline(always)]
     pub fn take_markers(
         &self,
         driver: &D,
@@ -91,14 +93,19 @@ impl<D: Driver> Spares<D> {
             return Ok(spare.swap_remove(index).1);
         }
         drop(spare);
-        self.streams_made.fetch_add(1, Relaxed);
-        driver.create_stream(kind)
+        driver.create_stream(kind).inspect(|_| _ = self.streams_made.fetch_add(1, Relaxed))
     }
 
-    /// How many streams the runtime has made on the device.
+    /// How many streams the runtime has on the device.
     #[inline]
     pub fn streams_made(&self) -> usize {
         self.streams_made.load(Relaxed)
+    }
+
+    pub fn clear(&self) {
+        drop(std::mem::take(&mut *self.markers.lock()));
+        let streams = std::mem::take(&mut *self.streams.lock());
+        self.streams_made.fetch_sub(streams.len(), Relaxed);
     }
 
     pub fn return_stream(&self, kind: StreamKind, stream: D::Stream) {

@@ -1,10 +1,15 @@
 //! The runtime's own threads, which keep away from the driver once the process exits.
 
 use std::sync::Once;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
+
+/// A value with a cache line of its own, so that writing it slows no thread that uses its neighbours.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Padded<T>(pub T);
 
 /// Drivers tear themselves down at exit, and a call into one that is doing so can crash.
 static EXITING: AtomicBool = AtomicBool::new(false);
@@ -12,12 +17,10 @@ static IN_DRIVER: RwLock<()> = RwLock::new(());
 
 /// What is to be done at exit, once the threads have stopped.
 static HOOKS: Mutex<Vec<Box<dyn FnOnce() + Send>>> = Mutex::new(Vec::new());
-/// The process that the threads are in. A forked child has none of them, but may find their locks held.
-static OWNER: AtomicU32 = AtomicU32::new(0);
 
 /// Registered after the driver was loaded, so it runs before the driver's own exit handlers.
 extern "C" fn stop_all() {
-    if EXITING.swap(true, SeqCst) || OWNER.load(SeqCst) != std::process::id() {
+    if EXITING.swap(true, SeqCst) {
         return;
     }
     drop(IN_DRIVER.try_write_for(Duration::from_secs(1)));
@@ -26,26 +29,44 @@ extern "C" fn stop_all() {
     }
 }
 
+/// A forked child has none of the threads, may find their locks held, and cannot use the driver.
+extern "C" fn stop_child() {
+    EXITING.store(true, SeqCst);
+}
+
+/// Whether the process has begun to exit, or is a forked child of the one that found the devices.
+///
+/// Dropping an object may then wait for work that nobody needs, or call a driver that is gone. A
+/// layer above the runtime does better to [forget](std::mem::forget) it.
+#[inline]
+pub fn is_exiting() -> bool {
+    EXITING.load(SeqCst)
+}
+
 fn register(once: &Once) {
-    once.call_once(|| {
-        OWNER.store(std::process::id(), SeqCst);
-        // SAFETY: the handler is a plain function that does not unwind.
-        unsafe { libc::atexit(stop_all) };
+    // SAFETY: the handlers are plain functions that do not unwind.
+    once.call_once(|| unsafe {
+        libc::atexit(stop_all);
+        libc::pthread_atfork(None, None, Some(stop_child));
     });
+}
+
+/// Call it once a driver is loaded.
+pub(crate) fn watch_for_exit() {
+    static REGISTERED: Once = Once::new();
+    register(&REGISTERED);
 }
 
 /// Starts a thread that takes none of the application's signals.
 pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    // Apart from `at_exit`'s, as a device has been opened by now, which may have added handlers.
+    // Once more, as a device has been opened by now, which may have added handlers.
     static REGISTERED: Once = Once::new();
     register(&REGISTERED);
-    urtick_driver::spawn_without_signals(name, work)
+    crate::sync::spawn(name, work)
 }
 
 /// Has something done when the process exits, while the driver still works.
 pub(crate) fn at_exit(hook: impl FnOnce() + Send + 'static) {
-    static REGISTERED: Once = Once::new();
-    register(&REGISTERED);
     HOOKS.lock().push(Box::new(hook));
 }
 

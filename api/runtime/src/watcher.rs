@@ -6,9 +6,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
 use urtick_driver::{Driver, Result, error};
 
+use crate::sync::{Condvar, Mutex};
 use crate::{Device, Event, Status, threads};
 
 /// The pause between looks doubles from the first to the second while nothing happens.

@@ -84,7 +84,7 @@ impl<D: Driver> Job<'_, D> {
     /// Hands over, in order, the work that it is made of. That is sound to enqueue for as long as
     /// what the command's site noted is alive: `prepare` kept every range inside a span, and
     /// `fill::passes` aligns its words.
-    #[inline]
+    #[inline(always)]
     pub fn steps(&self, mut take: impl FnMut(Work<'_, D>) -> Result<()>) -> Result<()> {
         match *self {
             Self::Launch(ref launch) => {
@@ -116,7 +116,7 @@ impl<D: Driver> Job<'_, D> {
 }
 
 impl<D: Driver> Ready<'_, D> {
-    #[inline]
+    #[inline(always)]
     pub fn issue(&mut self, driver: &D, stream: &D::Stream) -> Result<()> {
         match &mut self.job {
             None => Ok(()),
@@ -140,7 +140,7 @@ impl<D: Driver> Ready<'_, D> {
 
 /// # Safety
 /// All that the work uses stays valid until it is done.
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn enqueue<D: Driver>(
     driver: &D,
     stream: &D::Stream,

@@ -18,13 +18,14 @@ pub fn of_exports<'a>(symbols: impl Iterator<Item = &'a [u8]>) -> u64 {
 /// `header` is the start of the library, and `read` gives the bytes at an offset into it.
 pub fn of_strings<'a>(header: &[u8], read: impl Fn(Range<usize>) -> &'a [u8]) -> Option<u64> {
     const LOADED_AND_ONLY_READ: usize = 1 | 4 << 32;
-    let word = |at: usize| Some(usize::from_le_bytes(*header.get(at..)?.first_chunk()?));
+    let word = |at| word(header, at);
     let (first, count) = (word(0x20)?, word(0x38)? & 0xffff);
     let mut segments = Vec::new();
-    for at in (0..count).map(|index| first + index * 56) {
-        let [kind, offset, address, size] = [0, 8, 16, 32].map(|field| word(at + field));
+    for at in (0..count).map(|index| first.saturating_add(index * 56)) {
+        let [kind, offset, address, size] =
+            [0, 8, 16, 32].map(|field| word(at.saturating_add(field)));
         if kind? == LOADED_AND_ONLY_READ && offset == address {
-            segments.push(read(offset?..offset? + size?));
+            segments.push(read(offset?..offset?.checked_add(size?)?));
         }
     }
     let is_name = |text: &&[u8]| {
@@ -33,6 +34,21 @@ pub fn of_strings<'a>(header: &[u8], read: impl Fn(Range<usize>) -> &'a [u8]) ->
     };
     let strings = segments.into_iter().flat_map(|segment| segment.split(|&byte| byte == 0));
     Some(hash(strings.filter(is_name)))
+}
+
+/// The names of the dynamic symbols in a library's file, each ended by a zero.
+pub fn dynamic_names(file: &[u8]) -> Option<&[u8]> {
+    const DYNAMIC_SYMBOLS: usize = 11;
+    let (first, count) = (word(file, 0x28)?, word(file, 0x38)? >> 32 & 0xffff);
+    let field = |section: usize, at: usize| word(file, first.checked_add(section * 64 + at)?);
+    let symbols = (0..count)
+        .find(|&section| field(section, 0).is_some_and(|it| it >> 32 == DYNAMIC_SYMBOLS))?;
+    let names = field(symbols, 40)? & 0xffff;
+    file.get(field(names, 24)?..)?.get(..field(names, 32)?)
+}
+
+fn word(bytes: &[u8], at: usize) -> Option<usize> {
+    Some(usize::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 
 fn is_function(name: &[u8]) -> bool {

@@ -60,6 +60,17 @@ impl Release {
         RELEASES.iter().find(|release| release.name == name)
     }
 
+    /// The release of a loader, or of a libsycl that has one built in, given the bytes of its file.
+    /// Unlike [`of_loader`](Self::of_loader) this cannot tell a 2025.3 that was built from source.
+    pub fn of_file(bytes: &[u8]) -> Option<&'static Self> {
+        let exports = fingerprint::dynamic_names(bytes)
+            .map(|names| fingerprint::of_exports(names.split(|&byte| byte == 0)));
+        let strings = fingerprint::of_strings(bytes, |part| bytes.get(part).unwrap_or_default());
+        RELEASES.iter().find(|it| {
+            Some(it.fingerprint) == exports || (strings.is_some() && it.built_in == strings)
+        })
+    }
+
     /// The slots of all its tables, in order.
     pub fn slots(&self) -> impl Iterator<Item = usize> {
         self.tables.iter().flat_map(|table| table.slots).copied()

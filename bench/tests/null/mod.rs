@@ -18,12 +18,19 @@ unsafe impl Driver for Null {
 
     fn discover() -> Result<Discovery<Self>> {
         let mut info = DeviceInfo::default();
-        (info.max_group_shape, info.max_groups, info.max_group_size, info.sub_group_size) = ([1024; 3], [65535; 3], 1024, 32);
+        (info.max_group_shape, info.max_groups, info.max_group_size, info.sub_group_size) =
+            ([1024; 3], [65535; 3], 1024, 32);
         Ok(Discovery { version: "null".into(), devices: vec![Self(info)] })
     }
-    fn info(&self) -> &DeviceInfo { &self.0 }
-    fn open(&self) -> Result<()> { Ok(()) }
-    fn synchronize(&self) -> Result<()> { Ok(()) }
+    fn info(&self) -> &DeviceInfo {
+        &self.0
+    }
+    fn open(&self) -> Result<()> {
+        Ok(())
+    }
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A marker is the time at which it was first read since it was recorded.
@@ -31,19 +38,36 @@ impl Streams for Null {
     type Stream = ();
     type Marker = AtomicU64;
 
-    fn create_stream(&self, _: StreamKind) -> Result<()> { Ok(()) }
-    fn stream_done(&self, (): &()) -> Result<bool> { Ok(true) }
-    fn synchronize_stream(&self, (): &()) -> Result<()> { Ok(()) }
-    fn create_marker(&self, _: MarkerKind) -> Result<AtomicU64> { Ok(0.into()) }
+    fn create_stream(&self, _: StreamKind) -> Result<()> {
+        Ok(())
+    }
+    fn stream_done(&self, (): &()) -> Result<bool> {
+        Ok(true)
+    }
+    fn synchronize_stream(&self, (): &()) -> Result<()> {
+        Ok(())
+    }
+    fn create_marker(&self, _: MarkerKind) -> Result<AtomicU64> {
+        Ok(0.into())
+    }
     fn record(&self, (): &(), marker: &AtomicU64) -> Result<()> {
         marker.store(0, Relaxed);
         Ok(())
     }
-    fn enqueue_wait(&self, (): &(), _: &AtomicU64) -> Result<()> { Ok(()) }
-    fn marker_done(&self, _: &AtomicU64) -> Result<bool> { Ok(true) }
-    fn synchronize_marker(&self, _: &AtomicU64) -> Result<()> { Ok(()) }
+    fn enqueue_wait(&self, (): &(), _: &AtomicU64) -> Result<()> {
+        Ok(())
+    }
+    fn marker_done(&self, _: &AtomicU64) -> Result<bool> {
+        Ok(true)
+    }
+    fn synchronize_marker(&self, _: &AtomicU64) -> Result<()> {
+        Ok(())
+    }
     fn elapsed(&self, from: &AtomicU64, to: &AtomicU64) -> Result<Option<Millis>> {
-        let time = |it: &AtomicU64| it.fetch_update(Relaxed, Relaxed, |old| (old == 0).then(|| HostTime::now().0)).map_or_else(|old| old, |_| it.load(Relaxed)) as i64;
+        let time = |it: &AtomicU64| {
+            it.fetch_update(Relaxed, Relaxed, |old| (old == 0).then(|| HostTime::now().0))
+                .map_or_else(|old| old, |_| it.load(Relaxed)) as i64
+        };
         Ok(Some(Millis::from_nanos(-time(from) + time(to))))
     }
 }
@@ -54,8 +78,12 @@ impl Kernels for Null {
     type Module = ();
     type Function = ();
 
-    fn check_image(_: &[u8]) -> Result<()> { Ok(()) }
-    fn load_module(&self, _: &[u8], _: &str) -> Result<()> { Ok(()) }
+    fn check_image(_: &[u8]) -> Result<()> {
+        Ok(())
+    }
+    fn load_module(&self, _: &[u8], _: &str) -> Result<()> {
+        Ok(())
+    }
     fn function(&self, (): &(), _: &CStr) -> Result<Option<((), FunctionInfo)>> {
         let mut info = FunctionInfo::default();
         info.max_group_size = 1024;
@@ -65,7 +93,9 @@ impl Kernels for Null {
         std::hint::black_box(launch);
         Ok(())
     }
-    fn builtin_image(&self) -> Result<Vec<u8>> { Ok(Vec::new()) }
+    fn builtin_image(&self) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
 }
 
 impl Memory for Null {}
@@ -116,7 +146,9 @@ pub fn adapter() -> Adapter {
     // SAFETY: as the caller is told. Each getter is given room for its own table.
     let loaded = unsafe {
         std::env::set_var(urtick_sys::RELEASE_VARIABLE, release.name);
-        api::ask(release, |getter, slots| Ok(urtick_ffi::fill_table::<Null>(getter, urtick_sys::UR_API_VERSION_CURRENT, slots)))
+        api::ask(release, |getter, slots| {
+            Ok(urtick_ffi::fill_table::<Null>(getter, urtick_sys::UR_API_VERSION_CURRENT, slots))
+        })
     };
     api::keep(loaded.unwrap()).unwrap();
     Adapter::new().unwrap()

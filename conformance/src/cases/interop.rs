@@ -17,6 +17,7 @@ cases![
     an_event_outlives_the_applications_stream,
     events_order_work_both_ways,
     a_native_command_in_a_graph_may_allocate,
+    the_applications_capture_is_not_disturbed,
     an_events_handle_stays_its_own,
     native_memory_is_known_and_can_be_a_buffer,
     modules_and_kernels_come_back_and_run,
@@ -379,4 +380,24 @@ fn a_native_command_in_a_graph_may_allocate(rig: &Rig) {
     let graph = graph.finalize();
     (0..2).for_each(|_| graph.submit(queue, &[]).wait());
     ok!(urCommandBufferReleaseExp(graph.0));
+}
+
+/// In the strictest mode a wait or query from any thread spoils a capture. Meanwhile a timed
+/// command runs and ends, with a callback, so an adapter's own threads have work to do.
+fn the_applications_capture_is_not_disturbed(rig: &Rig) {
+    extern "C" fn nothing(_: ur_event_handle_t, _: ur_execution_info_t, _: *mut c_void) {}
+    let (vendor, queue, data) = (Vendor::of(rig), rig.queue(PROFILING), rig.upload(&[0_u32]));
+    if !vendor.is_cuda || !vendor.has("cuStreamBeginCapture_v2") {
+        skip("this needs NVIDIA's driver");
+    }
+    let (stream, event, mut graph) =
+        (vendor.stream(), queue.launch(rig.spin(100_000_000).0, 1, &[]), 0_usize);
+    call!(urEventSetCallback(event.0, UR_EXECUTION_INFO_COMPLETE, Some(nothing), null_mut()));
+    vendor.call(["cuStreamBeginCapture_v2", ""], &[stream, 0]);
+    vendor.fill(stream, data as usize, 1, 1);
+    std::thread::sleep(std::time::Duration::from_millis(2500));
+    vendor.call(["cuStreamEndCapture", ""], &[stream, (&raw mut graph).expose_provenance()]);
+    vendor.call(["cuGraphDestroy", ""], &[graph]);
+    vendor.call(["cuStreamDestroy_v2", ""], &[stream]);
+    event.times().ordered();
 }

@@ -8,6 +8,7 @@ cases![
     a_link_resolves_symbols_or_has_a_log,
     a_global_variable_is_written_and_read,
     a_failed_assertion_is_an_error_of_every_wait,
+    a_faulting_kernel_fails_all_that_is_pending,
 ];
 
 const PTX: &str = ".version 7.0\n.target sm_50\n.address_size 64\n";
@@ -223,5 +224,43 @@ fn a_failed_assertion_is_an_error_of_every_wait(rig: &Rig) {
         urEventGetProfilingInfo(event.0, UR_PROFILING_INFO_COMMAND_END, 0, null_mut(), &mut 0)
     );
     assert_eq!(event.status(), UR_EVENT_STATUS_ERROR);
+    std::panic::resume_unwind(Box::new(Spent));
+}
+
+fn a_faulting_kernel_fails_all_that_is_pending(rig: &Rig) {
+    // A stand-in would make the same fault in this process, so it gets a failed assertion.
+    let is_real = !text!(urDeviceGetInfo(rig.device, UR_DEVICE_INFO_NAME)).starts_with("Stand-in");
+    let (asserting, [queue, other]) =
+        (of_ptx(rig, ASSERTION), [PROFILING; 2].map(|it| rig.queue(it)));
+    ok!(urProgramBuild(rig.context, asserting, null()));
+    let faulting = if is_real {
+        rig.kernel(c"mix").pointer(0, 8 as _).value(1, 1_u32)
+    } else {
+        rig.kernel_of(asserting, c"fail")
+    };
+    let (gate, spin) = (rig.gate(), rig.spin(1000).0);
+    let sound = queue.launch(spin, 1, &[]);
+    let before = sound.times();
+
+    queue.launch(gate.kernel, 1, &[]);
+    let fault = queue.launch(faulting, 1, &[]);
+    let pending = [queue.launch(spin, 1, &[]), other.tag(&[&fault]), fault];
+    std::thread::scope(|scope| {
+        pending.iter().for_each(|event| {
+            _ = scope
+                .spawn(move || refused!(UR_RESULT_ERROR_DEVICE_LOST, urEventWait(1, &{ event }.0)))
+        });
+        gate.open();
+    });
+    for (event, which) in pending.iter().flat_map(|it| {
+        [UR_PROFILING_INFO_COMMAND_START, UR_PROFILING_INFO_COMMAND_END].map(|which| (it, which))
+    }) {
+        refused!(
+            UR_RESULT_ERROR_DEVICE_LOST,
+            urEventGetProfilingInfo(event.0, which, 8, [0_u64].as_mut_ptr().cast(), null_mut())
+        );
+    }
+    refused!(UR_RESULT_ERROR_DEVICE_LOST, urQueueFinish(other.0));
+    assert_eq!(sound.times(), before);
     std::panic::resume_unwind(Box::new(Spent));
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use quote::ToTokens;
@@ -93,11 +92,10 @@ fn text(tokens: &impl ToTokens) -> String {
 }
 
 fn exports(library: &Path) -> Result<Vec<String>> {
-    let output = Command::new("nm").args(["-D", "-P"]).arg(library).output();
-    let output = output.context("cannot start nm")?;
-    ensure!(output.status.success(), "nm cannot read {}", library.display());
-    let names = String::from_utf8(output.stdout)?;
-    Ok(names.lines().filter_map(|line| line.split([' ', '@']).next()).map(Into::into).collect())
+    let bytes = fs::read(library)?;
+    let names = fingerprint::dynamic_names(&bytes)
+        .with_context(|| format!("{} exports nothing", library.display()))?;
+    Ok(names.split(|&byte| byte == 0).map(|name| String::from_utf8_lossy(name).into()).collect())
 }
 
 fn built_in(folder: &Path) -> Result<Option<u64>> {

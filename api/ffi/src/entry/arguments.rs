@@ -140,23 +140,27 @@ impl<D: Driver> Arguments<D> {
     }
 
     /// A reference to each of its buffers, unless that was released.
-    #[inline]
+    #[inline(always)]
     pub fn buffers(&self) -> Buffers<D> {
         let buffer = |argument: &Option<Stored<D>>| match argument {
             Some(Stored::Buffer(buffer, _)) => Some(buffer.upgrade()),
             _ => None,
         };
-        self.0.iter().filter_map(buffer).collect()
+        let mut buffers = Buffers::new();
+        self.0.iter().filter_map(buffer).for_each(|it| buffers.push(it));
+        buffers
     }
 
-    /// The runtime's form of them, given their [`buffers`](Self::buffers).
-    #[inline]
+    /// Puts the runtime's form of them, given their [`buffers`](Self::buffers), into a list that is
+    /// too large to return cheaply.
+    #[inline(always)]
     pub fn lend<'a>(
         &'a self,
         kernel: &rt::Kernel<D>,
         buffers: &'a Buffers<D>,
-    ) -> Result<SmallVec<[Argument<'a, D>; 8]>> {
-        let (mut buffers, mut arguments) = (buffers.iter(), SmallVec::new());
+        arguments: &mut SmallVec<[Argument<'a, D>; 16]>,
+    ) -> Result {
+        let mut buffers = buffers.iter();
         for (index, argument) in self.0.iter().enumerate() {
             let refuse =
                 |code, why| failure!(code, "argument {index} of {:?} {why}", kernel.name());
@@ -173,7 +177,7 @@ impl<D: Driver> Arguments<D> {
                 },
             });
         }
-        Ok(arguments)
+        Ok(())
     }
 }
 

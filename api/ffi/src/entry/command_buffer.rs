@@ -47,7 +47,8 @@ pub(crate) struct Launch<D: Driver> {
 impl<D: Driver> Launch<D> {
     pub fn with<T>(&self, take: impl FnOnce(Command<'_, D>) -> Result<T>) -> Result<T> {
         let kernel = &self.kernels[0].inner;
-        let arguments = self.arguments.lend(kernel, &self.buffers)?;
+        let mut arguments = Default::default();
+        self.arguments.lend(kernel, &self.buffers, &mut arguments)?;
         // SAFETY: under UR the application answers for what its kernel does.
         take(unsafe { Command::launch(kernel, self.shape.1, &arguments) })
     }

@@ -1,5 +1,7 @@
 //! What all enqueue calls share, and those that only order other commands.
 
+use std::marker::PhantomData;
+
 use rt::{HostTime, Request};
 use smallvec::SmallVec;
 
@@ -20,24 +22,30 @@ take!(['a, D: Driver,] Target<'a, D> = |queue: ur_queue_handle_t| {
 });
 
 /// The events that a command waits for.
-pub(crate) struct WaitList<'a, D: Driver>(SmallVec<[Lent<'a, Event<D>>; 4]>);
+/// They are all checked.
+pub(crate) struct WaitList<'a, D: Driver>(&'a [ur_event_handle_t], PhantomData<&'a Event<D>>);
 
 take!(['a, D: Driver,] WaitList<'a, D> = |count: u32, list: *const ur_event_handle_t| {
     const INVALID: ur_result_t = UR_RESULT_ERROR_INVALID_EVENT_WAIT_LIST;
     require!(list.0.is_null() == (count.0 == 0), INVALID, "{} does not go with a {} of {}", list.1, count.1, count.0);
-    let (name, mut events) = (list.1, SmallVec::new());
+    let name = list.1;
     // SAFETY: there are this many handles, each null or live.
     unsafe {
-        for &raw in slice(count.0 as usize, list)? {
-            events.push(Lent::new(Named(raw, name)).map_err(|why| why.with_code(INVALID))?);
+        let events = slice(count.0 as usize, list)?;
+        for &raw in events {
+            Lent::<Event<D>>::new(Named(raw, name)).map_err(|why| why.with_code(INVALID))?;
         }
+        WaitList(events, PhantomData)
     }
-    WaitList(events)
 });
 
 impl<D: Driver> WaitList<'_, D> {
+    #[inline(always)]
     pub fn events(&self) -> SmallVec<[&rt::Event<D>; 4]> {
-        self.0.iter().map(|event| &event.inner).collect()
+        // SAFETY: each is a live event, for as long as the list is lent.
+        let event =
+            |raw: &ur_event_handle_t| unsafe { &(&(*raw.cast::<Handle<Event<D>>>())).inner };
+        if self.0.is_empty() { SmallVec::new() } else { self.0.iter().map(event).collect() }
     }
 }
 
@@ -61,7 +69,7 @@ impl<'a, D: Driver> Events<'a, D> {
 
     /// With no wait list.
     pub fn only(out: Option<Out<ur_event_handle_t>>) -> Self {
-        Self::new(WaitList(SmallVec::new()), out)
+        Self::new(WaitList(&[], PhantomData), out)
     }
 
     pub fn blocking(self, blocking: bool) -> Self {
@@ -81,7 +89,6 @@ impl<D: Driver> Target<'_, D> {
     }
 
     /// For a command that the runtime's queue has a method of its own for.
-    #[inline]
     pub fn submit(
         &self,
         kind: ur_command_t,
@@ -89,13 +96,39 @@ impl<D: Driver> Target<'_, D> {
         submit: impl FnOnce(&rt::Queue<D>, Request<'_, D>) -> rt::Result<Option<rt::Event<D>>>,
     ) -> Result {
         let after = events.after.events();
-        let mut request = Request::after(&after);
-        request.event = events.out.is_some();
-        request.blocking = events.blocking;
-        request.queued = self.queued;
-        let Some((inner, out)) = submit(&self.queue.inner, request)?.zip(events.out) else {
-            return Ok(());
-        };
+        let event = submit(&self.queue.inner, self.request(&events, &after))?;
+        self.hand_over(kind, event, events.out)
+    }
+
+    /// As [`enqueue`](Self::enqueue), for the calls whose cost counts most.
+    #[inline(always)]
+    pub fn enqueue_inline(
+        &self,
+        kind: ur_command_t,
+        command: Command<'_, D>,
+        events: Events<'_, D>,
+    ) -> Result {
+        let after = events.after.events();
+        let event = self.queue.inner.enqueue_inline(command, self.request(&events, &after))?;
+        self.hand_over(kind, event, events.out)
+    }
+
+    #[inline(always)]
+    fn request<'a>(&self, events: &Events<'_, D>, after: &'a [&'a rt::Event<D>]) -> Request<'a, D> {
+        let mut request = Request::after(after);
+        (request.event, request.blocking, request.queued) =
+            (events.out.is_some(), events.blocking, self.queued);
+        request
+    }
+
+    #[inline(always)]
+    fn hand_over(
+        &self,
+        kind: ur_command_t,
+        event: Option<rt::Event<D>>,
+        out: Option<Out<ur_event_handle_t>>,
+    ) -> Result {
+        let (Some(inner), Some(out)) = (event, out) else { return Ok(()) };
         out.put(Handle::recycled(Event { inner, origin: Origin::Queue(self.queue.share()), kind }))
     }
 
@@ -156,13 +189,14 @@ impl<D: Driver> Api<D> {
         target.enqueue(UR_COMMAND_HOST_TASK_EXP, task, events)
     }
 
+    /// A tag has no queued time of its own, so the clock is not read for one.
     pub fn urEnqueueTimestampRecordingExp(
-        target: Target<D>,
+        queue: Lent<Queue<D>>,
         blocking: bool,
         events: Events<D>,
     ) -> Result {
         events.out.as_ref().ok_or_else(|| null("phEvent"))?;
-        target.enqueue(
+        Target { queue, queued: None }.enqueue_inline(
             UR_COMMAND_TIMESTAMP_RECORDING_EXP,
             Command::tag(),
             events.blocking(blocking),

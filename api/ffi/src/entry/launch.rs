@@ -91,7 +91,7 @@ take!([] Properties = |first: *const ur_kernel_launch_ext_properties_t| {
     Properties(options)
 });
 
-#[inline]
+#[inline(always)]
 fn launch<D: Driver>(
     target: &Target<'_, D>,
     kernel: &rt::Kernel<D>,
@@ -105,7 +105,7 @@ fn launch<D: Driver>(
         cluster[..dimensions].reverse();
         cluster[dimensions..].fill(1);
     }
-    let can = target.queue.inner.device().info().can;
+    let can = &target.queue.inner.device().info().can;
     let is_supported = (can.cooperative_launch || !options.cooperative)
         && (can.cluster_launch || options.cluster.is_none());
     require!(
@@ -113,10 +113,11 @@ fn launch<D: Driver>(
         UR_RESULT_ERROR_INVALID_OPERATION,
         "the device has no such cooperative or cluster launch"
     );
-    let arguments = arguments.lend(kernel, buffers)?;
+    let mut lent = Default::default();
+    arguments.lend(kernel, buffers, &mut lent)?;
     // SAFETY: under UR the application answers for what its kernel does.
-    let launch = unsafe { Command::launch_with(kernel, range, options, &arguments) };
-    target.enqueue(UR_COMMAND_KERNEL_LAUNCH, launch, events)
+    let launch = unsafe { Command::launch_with(kernel, range, options, &lent) };
+    target.enqueue_inline(UR_COMMAND_KERNEL_LAUNCH, launch, events)
 }
 
 impl<D: Driver> Api<D> {

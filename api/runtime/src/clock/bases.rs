@@ -20,6 +20,10 @@ impl<M: Clone> Bases<M> {
         Self { all: Vec::new(), current: 0, moves: 0 }
     }
 
+    pub fn clear(&mut self) {
+        (self.all, self.current) = (Vec::new(), 0);
+    }
+
     pub fn moves(&self) -> u64 {
         self.moves
     }

@@ -103,7 +103,7 @@ impl<D: Driver> Device<D> {
         let module = self.spin.get_or_try_init(|| self.driver.load_module(image, ""))?;
         let (function, _) = self
             .driver
-            .function(module, c"spin")?
+            .function(module, c"urtick_spin")?
             .ok_or_else(|| error!(NoSuchKernel, "there is no spin"))?;
         let profiling = ProfilingStream::new(Arc::clone(self));
         profiling.get()?;

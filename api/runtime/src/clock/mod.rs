@@ -11,13 +11,13 @@ mod fit;
 mod place;
 mod sampler;
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
-use once_cell::sync::OnceCell;
-use parking_lot::Mutex;
 use urtick_driver::HostTime;
+
+use crate::sync::atomic::AtomicU64;
+use crate::sync::atomic::Ordering::{Acquire, Release};
+use crate::sync::{Mutex, OnceCell};
 
 pub(crate) use bases::Bases;
 pub(crate) use calibration::{Between, Calibration};
@@ -98,6 +98,12 @@ impl Clock {
     #[inline]
     pub fn calibration(&self) -> Option<Calibration> {
         *self.calibration.get()?
+    }
+
+    /// Forgets the samples, as the device's time zero is about to change.
+    pub fn restart(&self) {
+        self.state.lock().fit = fit::Fit::default();
+        self.due.store(0, Release);
     }
 
     pub fn is_sampled(&self) -> bool {

@@ -1,15 +1,15 @@
 //! A queue's profiling stream, and the clock samples that are taken on it.
 
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
-use once_cell::sync::OnceCell;
-use parking_lot::Mutex;
 use urtick_driver::{Driver, MarkerKind, Result, StreamKind};
 
 use super::{MAX_MARKER_LATENCY, MIN_PERIOD, nanos};
 use crate::Device;
+use crate::lease::Lease;
 use crate::spares::Marker;
+use crate::sync::atomic::Ordering::{Acquire, Release};
+use crate::sync::{Mutex, Once, OnceCell};
 
 /// The narrowest of this many brackets is kept. On an H200 the first after a pause is 50 µs wide,
 /// and the rest 7 µs.
@@ -20,12 +20,12 @@ const WIDE: i64 = 100_000;
 const MAX_PATIENCE: i64 = 2_000_000;
 
 pub(crate) struct ProfilingStream<D: Driver> {
-    device: Arc<Device<D>>,
     once: Once,
     stream: OnceCell<D::Stream>,
     /// A sample that is stuck behind busy streams on the same hardware channel. Until the device
     /// reaches it, another would be too.
     held_up: Mutex<Option<Marker<D>>>,
+    device: Lease<D>,
 }
 
 struct Bracket<D: Driver> {
@@ -42,12 +42,23 @@ impl<D: Driver> Bracket<D> {
 
 impl<D: Driver> ProfilingStream<D> {
     pub fn new(device: Arc<Device<D>>) -> Self {
-        Self { device, once: Once::new(), stream: OnceCell::new(), held_up: Mutex::new(None) }
+        Self {
+            device: Lease::new(&device),
+            once: Once::new(),
+            stream: OnceCell::new(),
+            held_up: Mutex::new(None),
+        }
     }
 
     /// The stream, made on first need. A failure is the caller's error and poisons nothing: the
     /// next caller tries again.
+    #[inline(always)]
     pub fn get(&self) -> Result<&D::Stream> {
+        self.stream.get().map_or_else(|| self.create(), Ok)
+    }
+
+    #[cold]
+    fn create(&self) -> Result<&D::Stream> {
         let Device { spares, driver, .. } = &*self.device;
         let create =
             || self.stream.get_or_try_init(|| spares.take_stream(driver, StreamKind::Profiling));

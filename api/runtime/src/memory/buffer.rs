@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use once_cell::sync::OnceCell;
-use parking_lot::{Mutex, MutexGuard};
 use urtick_driver::{ALLOCATION_ALIGNMENT, Address, Driver, MemoryKind, Result, Rows, ensure};
 use urtick_trace::record::Memory;
 
 use crate::queue::{Record, in_native_command};
+use crate::sync::{Mutex, MutexGuard, OnceCell};
 use crate::work::Site;
 use crate::{Access, Allocation, Context, Device, Span};
 
@@ -126,7 +125,7 @@ impl<D: Driver> Buffer<D> {
 
     /// Only memory that was adopted can be less aligned than an allocation.
     pub(super) fn misalignment(&self) -> usize {
-        let copies = self.0.copies.iter().filter_map(OnceCell::get);
+        let copies = self.0.copies.iter().filter_map(|copy| copy.get());
         copies.fold(0, |bits, copy| bits | copy.address().0) % ALLOCATION_ALIGNMENT
     }
 
@@ -185,11 +184,12 @@ pub(crate) struct Migration<'a, D: Driver> {
 
 impl<'a, D: Driver> Migration<'a, D> {
     /// There is none for a command without buffers that can move.
-    #[inline]
+    #[inline(always)]
     pub fn plan(site: &'a Site<'_, D>) -> Result<Option<Self>> {
         if site.buffers.is_empty() { Ok(None) } else { Self::plan_for(site).map(Some) }
     }
 
+    #[inline(never)]
     fn plan_for(site: &'a Site<'_, D>) -> Result<Self> {
         // Its own queue is locked, which another thread may be waiting for with these buffers.
         ensure!(

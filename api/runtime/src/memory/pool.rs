@@ -7,13 +7,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use urtick_driver::{
     ALLOCATION_ALIGNMENT, Address, Driver, Fill, MemoryKind, Region, Result, Word, ensure,
 };
 use urtick_trace::record::Work;
 
 use crate::queue::Record;
+use crate::sync::Mutex;
 use crate::trace::memory_of;
 use crate::{Context, Device, Queue};
 

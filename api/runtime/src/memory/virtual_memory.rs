@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use urtick_driver::{Address, Driver, Protection, Result, ensure, error};
 
+use crate::sync::Mutex;
 use crate::{Context, Device};
 
 impl<D: Driver> Device<D> {

@@ -1,8 +1,6 @@
 //! One command on a timeline: what its event shares, and what only the timeline keeps.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 
 use urtick_driver::{Driver, HostTime, MarkerKind, Result};
 
@@ -12,6 +10,8 @@ use crate::clock::{
     Between, Bounds, DeviceTime, Estimate, Floor, MAX_MARKER_LATENCY, nanos, place,
 };
 use crate::spares::{Marker, Reached};
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 use crate::trace::Note;
 
 /// A command's times, in the order in which they become known.

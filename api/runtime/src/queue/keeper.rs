@@ -8,11 +8,11 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
 use urtick_driver::{Driver, HostTime, Result};
 
 use super::Timeline;
 use crate::clock::{MAX_PERIOD, MIN_PERIOD};
+use crate::sync::{Condvar, Mutex};
 use crate::threads;
 use crate::trace::TICK;
 

@@ -1,14 +1,13 @@
 //! One stream of a queue, and the commands on it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use once_cell::sync::OnceCell;
-use parking_lot::RwLock;
 use urtick_driver::{Driver, Result, StreamKind};
 
 use super::Timeline;
 use crate::Device;
+use crate::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use crate::sync::{OnceCell, RwLock};
 
 pub(crate) struct Lane<D: Driver> {
     stream: OnceCell<D::Stream>,
@@ -44,8 +43,13 @@ impl<D: Driver> Lane<D> {
         lane
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn stream(self: &Arc<Self>) -> Result<&D::Stream> {
+        self.stream.get().map_or_else(|| self.create_stream(), Ok)
+    }
+
+    #[cold]
+    fn create_stream(self: &Arc<Self>) -> Result<&D::Stream> {
         self.stream.get_or_try_init(|| {
             let device @ Device { spares, driver, .. } = &*self.timeline.device;
             spares

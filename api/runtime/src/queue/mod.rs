@@ -12,13 +12,13 @@ mod traced;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 use urtick_driver::{Driver, HostTime, Priority, Result, StreamKind, error};
 use urtick_trace::record::WaitKind;
 
 use crate::clock::ProfilingStream;
 use crate::memory::Migration;
+use crate::sync::{Mutex, MutexGuard};
 use crate::trace::Blocked;
 use crate::work::{Job, Site};
 use crate::{Command, Context, Device, Event};
@@ -177,19 +177,32 @@ impl<D: Driver> Queue<D> {
     }
 
     /// Submits a command. A command that is refused leaves the queue usable.
+    #[inline(never)]
     pub fn enqueue(
         &self,
         command: Command<'_, D>,
         request: Request<'_, D>,
     ) -> Result<Option<Event<D>>> {
-        let queued = request.queued.or_else(|| self.queued_time());
+        self.enqueue_inline(command, request)
+    }
+
+    /// The same, compiled into its caller. Where the kind of command is known there, that halves the
+    /// runtime's own part of the cost.
+    #[inline(always)]
+    pub fn enqueue_inline(
+        &self,
+        command: Command<'_, D>,
+        request: Request<'_, D>,
+    ) -> Result<Option<Event<D>>> {
+        let queued =
+            if command.is_tag() { None } else { request.queued.or_else(|| self.queued_time()) };
         let mut site = Site::new(&self.context, &self.device);
         let (memories, mut command) = (command.memories(&site), command.prepare(&mut site)?);
         let migration = Migration::plan(&site)?;
         let timed = request.event && (self.options.profiling || request.timed || command.is_tag);
 
-        let mut after: SmallVec<[_; 4]> =
-            request.after.iter().filter_map(|it| it.dependency()).collect();
+        let mut after = SmallVec::<[_; 4]>::new();
+        request.after.iter().filter_map(|it| it.dependency()).for_each(|it| after.push(it));
         let mut plan = Plan {
             joins: command.ordering.joins && (request.after.is_empty() || command.is_tag),
             copies: &[],
@@ -209,7 +222,8 @@ impl<D: Driver> Queue<D> {
 
         let mut order = self.lock()?;
         let index = self.choose_lane(&mut order, &after);
-        plan.note = self.note(&command, memories, queued);
+        let note = self.note(&command, memories, queued);
+        plan.note = note.as_ref();
         let blocked = memories.is_pageable().then(|| {
             Blocked::begin(&self.device, WaitKind::Copy, || {
                 [self.lanes[index].timeline.next_place()]
@@ -229,7 +243,9 @@ impl<D: Driver> Queue<D> {
             }
             _ => {}
         }
-        if let (Some(Job::Graph(graph)), Some(record)) = (command.job.take(), record) {
+        if let Some(Job::Graph(graph)) = command.job.take_if(|it| matches!(it, Job::Graph(_)))
+            && let Some(record) = record
+        {
             graph.launched(record)?;
         }
 
@@ -255,6 +271,7 @@ impl<D: Driver> Queue<D> {
         let blocked = self.blocked(WaitKind::Queue, 0..self.lanes.len());
         (0..self.lanes.len()).try_for_each(|index| self.finish_lane(index))?;
         drop(blocked);
+        self.trace_if_closing();
         self.context.for_each_pool(|pool| pool.tidy());
         Ok(())
     }
@@ -278,9 +295,9 @@ impl<D: Driver> Queue<D> {
         for (lane, finished) in self.lanes.iter().zip(finished) {
             let settle = |()| lane.timeline.settle(lane.timeline.finished());
             lane.timeline.close(finished.and_then(settle).err());
+            lane.timeline.tend_trace();
             lane.detach();
         }
-        self.end_trace();
     }
 
     /// Whether a command is one of this queue's.

@@ -3,10 +3,10 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use parking_lot::MutexGuard;
 use urtick_driver::{Address, Driver, Native, Result, StreamKind, ensure};
 
 use super::{Lane, NullStream, Order, Queue, QueueOptions};
+use crate::sync::MutexGuard;
 use crate::{Context, Device};
 
 thread_local! {
@@ -67,7 +67,7 @@ impl<D: Driver> Queue<D> {
     }
 
     /// The queue's lock, which a native command of its own would wait for in vain.
-    #[inline]
+    #[inline(always)]
     pub(super) fn lock(&self) -> Result<MutexGuard<'_, Order<D>>> {
         self.order.try_lock().map(Ok).unwrap_or_else(|| {
             let is_free = self.lane_of_native_command().is_none();

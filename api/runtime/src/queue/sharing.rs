@@ -33,12 +33,15 @@ impl Heel {
     pub fn new<D: Driver>(
         device: &Device<D>,
         began: HostTime,
-        ended: HostTime,
+        ended: Option<HostTime>,
         turn: Option<u64>,
     ) -> Self {
         // It may have left at the call's end, unless the thread was held up after that.
         let latency = device.clock.marker_latency();
-        Self { in_flight_until: ended.min(began + latency) + latency, turn }
+        Self {
+            in_flight_until: ended.unwrap_or(HostTime(u64::MAX)).min(began + latency) + latency,
+            turn,
+        }
     }
 
     /// Whether it can start a command that is submitted at `time`.

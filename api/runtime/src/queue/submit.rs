@@ -29,7 +29,7 @@ pub(super) struct Plan<'a> {
     pub needs_record: bool,
     /// Whether its event has times.
     pub is_profiled: bool,
-    pub note: Option<Note>,
+    pub note: Option<&'a Note>,
     pub queued: Option<HostTime>,
 }
 
@@ -76,6 +76,7 @@ impl<D: Driver> Order<D> {
 
 impl<D: Driver> Queue<D> {
     /// A command goes behind one that it waits for, where that saves the wait. Others take turns.
+    #[inline(always)]
     pub(super) fn choose_lane(&self, order: &mut Order<D>, after: &[Dependency<D>]) -> usize {
         if self.lanes.len() == 1 {
             return 0;
@@ -92,6 +93,7 @@ impl<D: Driver> Queue<D> {
         })
     }
 
+    #[inline(always)]
     pub(super) fn issue(
         &self,
         order: &mut Order<D>,
@@ -101,8 +103,11 @@ impl<D: Driver> Queue<D> {
         plan: &Plan<'_>,
     ) -> Result<Option<Arc<Record<D>>>> {
         ensure!(!order.closed, InvalidOperation, "the queue is closed");
-        self.order_after(order, index, after, plan.joins)?;
-        let record = if self.device.trace.is_some() {
+        if plan.joins || !after.is_empty() || order.tails[index].barrier.is_some() {
+            self.order_after(order, index, after, plan.joins)?;
+        }
+        let is_apart = self.device.trace.is_some() && plan.note.is_none();
+        let record = if is_apart {
             self.issue_traced(order, index, command, plan)?
         } else {
             self.issue_marked(order, index, command, plan)?
@@ -121,12 +126,13 @@ impl<D: Driver> Queue<D> {
     }
 
     /// Puts a command on a lane that already waits for all that it has to, between its markers.
+    #[inline(always)]
     pub(super) fn issue_marked(
         &self,
         order: &mut Order<D>,
         index: usize,
         command: &mut Ready<'_, D>,
-        &Plan { copies, needs_record, is_profiled, mut note, queued, .. }: &Plan<'_>,
+        &Plan { copies, needs_record, is_profiled, note, queued, .. }: &Plan<'_>,
     ) -> Result<Option<Arc<Record<D>>>> {
         let (device, stream) = (&*self.device, self.lanes[index].stream()?);
         let (timed, mut queued_marker) = (is_profiled || note.is_some(), None);
@@ -149,7 +155,11 @@ impl<D: Driver> Queue<D> {
         let is_lone_kernel = calibration.is_some()
             && copies.is_empty()
             && matches!(command.job, Some(Job::Launch(_)));
-        let turn = Some(device.turn_of(Address::of(self))).filter(|_| self.lanes.len() == 1);
+        let turn = device
+            .clock
+            .calibration()
+            .map(|_| device.turn_of(Address::of(self)))
+            .filter(|_| self.lanes.len() == 1);
         let heel = heel.filter(|_| needs_start && tail.waits.is_empty());
         let follows = |time: Option<HostTime>| {
             heel.zip(time)
@@ -180,13 +190,11 @@ impl<D: Driver> Queue<D> {
         let is_shareable = needs_start
             && !self.lanes[index].is_exposed()
             && self.options.null_stream == NullStream::Independent;
-        let recording = (is_shareable || is_lone_kernel).then(|| device.now());
+        let recording = (is_shareable || is_lone_kernel || note.is_some()).then(|| device.now());
         device.driver.record(stream, &end)?;
-        let recorded = (is_shareable || note.is_some()).then(|| device.now());
-        tail.heel = recording
-            .zip(recorded)
-            .filter(|_| is_shareable)
-            .map(|(began, ended)| Heel::new(device, began, ended, turn));
+        // What may follow a kernel is known well enough without reading the clock again.
+        let heel = |began| Heel::new(device, began, (!is_lone_kernel).then(|| device.now()), turn);
+        tail.heel = recording.filter(|_| is_shareable).map(heel);
         let between = match (&command.job, recording) {
             (Some(Job::Launch(_)), Some(returned)) if is_lone_kernel => Between::Kernel(returned),
             (Some(Job::Launch(_) | Job::Copy { .. } | Job::Fill { .. } | Job::Graph(_)), _)
@@ -196,11 +204,11 @@ impl<D: Driver> Queue<D> {
             }
             _ => Between::Unknown,
         };
-        if let (Some(note), Some(trace), Some(now)) = (&mut note, &device.trace, recorded) {
+        let mut note = note.copied();
+        if let (Some(note), Some(trace), Some(now)) = (&mut note, &device.trace, recording) {
             trace.tracer.end_call(&mut note.call, now);
         }
 
-        let queued = queued.filter(|_| !command.is_tag);
         let timing = submit.map(|submit| Timing {
             queued: queued.unwrap_or(submit).min(submit),
             submit,
@@ -282,6 +290,7 @@ impl<D: Driver> Queue<D> {
         ))
     }
 
+    #[inline(always)]
     fn append(
         &self,
         tail: &mut Tail<D>,

@@ -14,18 +14,18 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
 
-use once_cell::sync::OnceCell;
-use parking_lot::Mutex;
 use urtick_driver::{Driver, Error, HostTime, Result};
 use urtick_trace::record::WaitKind;
 
+use super::MAX_UNREAD;
 use super::entry::{Entry, Legacy, Markers, Record, Stamp, Timing};
 use crate::Device;
 use crate::clock::{ProfilingStream, nanos};
 use crate::spares::{Marker, Reached};
+use crate::sync::atomic::AtomicU64;
+use crate::sync::atomic::Ordering::{Acquire, Release};
+use crate::sync::{Mutex, OnceCell};
 use crate::trace::{Blocked, Note, StreamTrace};
 
 /// Submission gets markers back by asking whether the oldest `RECLAIM_BATCH` commands are done,
@@ -133,6 +133,7 @@ impl<D: Driver> Timeline<D> {
     }
 
     /// Adds a command whose markers are recorded.
+    #[inline(always)]
     pub fn push(
         self: &Arc<Self>,
         markers: Markers<D>,
@@ -178,6 +179,7 @@ impl<D: Driver> Timeline<D> {
         record
     }
 
+    #[inline(never)]
     fn reclaim(self: &Arc<Self>, through: u64) -> Result<()> {
         loop {
             let number = self.finished() + RECLAIM_BATCH;
@@ -303,6 +305,12 @@ impl<D: Driver> Timeline<D> {
         let mut state = self.state.lock();
         state.tracked =
             self.count_of(&state) > count || self.trace.as_ref().is_some_and(StreamTrace::is_busy);
+        if !state.tracked {
+            // The room that a burst took goes back.
+            state.entries.shrink_to(SETTLE_BATCH as usize * 4);
+            state.notes.shrink_to(SETTLE_BATCH as usize * 4);
+            state.reached.shrink_to(SETTLE_BATCH as usize * 4);
+        }
         !state.tracked
     }
 
@@ -394,7 +402,8 @@ impl<D: Driver> Timeline<D> {
             }
             state.reached.append(&mut settling.reached);
         }
-        if self.settled() < self.finished() {
+        // The keeper also shrinks a list that has grown long.
+        if self.settled() < self.finished() || state.entries.capacity() > MAX_UNREAD as usize {
             self.track(state);
         }
         self.device.spares.return_markers(&mut state.reached);

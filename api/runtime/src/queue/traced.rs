@@ -31,7 +31,7 @@ impl<D: Driver> Queue<D> {
     }
 
     /// The note of a command whose call was entered at `queued`, if it is timed for a fine trace.
-    #[inline]
+    #[inline(always)]
     pub(super) fn note(
         &self,
         command: &Ready<'_, D>,
@@ -48,6 +48,7 @@ impl<D: Driver> Queue<D> {
     }
 
     /// Puts a command on its stream, between the markers of its batch or of its graph's stopwatch.
+    #[inline(never)]
     pub(super) fn issue_traced(
         &self,
         order: &mut Order<D>,
@@ -64,7 +65,7 @@ impl<D: Driver> Queue<D> {
                 let (lap, work) = (graph.next_lap(device)?, Work::Graph(graph.len() as u64));
                 let stopwatch = Stopwatch::start(device, stream, timeline.next_place(), work);
                 order.interrupt(index);
-                let issued = self.issue_marked(order, index, command, plan);
+                let issued = self.issue_apart(order, index, command, plan);
                 order.interrupt(index);
                 match (stopwatch.and_then(|it| it.submitted(device, stream, issued.is_ok())), lap) {
                     (Some(mut stopwatch), lap) => {
@@ -79,13 +80,25 @@ impl<D: Driver> Queue<D> {
             (Some(_), Some(batcher)) => {
                 let (record, is_marked) = batcher.add(lane, stream, |is_marked| {
                     is_marked.then(|| order.interrupt(index));
-                    self.issue_marked(order, index, command, plan)
+                    self.issue_apart(order, index, command, plan)
                 })?;
                 is_marked.then(|| order.interrupt(index));
                 Ok(record)
             }
-            _ => self.issue_marked(order, index, command, plan),
+            _ => self.issue_apart(order, index, command, plan),
         }
+    }
+
+    /// One copy of `issue_marked`, for all of the above.
+    #[inline(never)]
+    fn issue_apart(
+        &self,
+        order: &mut Order<D>,
+        index: usize,
+        command: &mut Ready<'_, D>,
+        plan: &Plan<'_>,
+    ) -> Result<Option<Arc<Record<D>>>> {
+        self.issue_marked(order, index, command, plan)
     }
 
     /// Notes in the trace that the thread waits for all that is on some of the lanes.
@@ -109,11 +122,12 @@ impl<D: Driver> Queue<D> {
         })
     }
 
-    /// For a queue that is closed, and whose commands are done.
-    pub(super) fn end_trace(&self) {
-        let Some(trace) = &self.device.trace else { return };
-        self.lanes.iter().for_each(|lane| lane.timeline.tend_trace());
-        trace.tracer.flush_if_closing();
+    /// Writes what a destructor has waited for, after the exit has begun.
+    pub(super) fn trace_if_closing(&self) {
+        if let Some(trace) = self.device.trace.as_ref().filter(|it| it.tracer.is_closing()) {
+            self.device.tend();
+            trace.tracer.end();
+        }
     }
 }
 

@@ -5,10 +5,8 @@
 //! after a command that comes alone, and by the keeper when the queue has fallen quiet.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 use urtick_driver::{Driver, HostTime, MarkerKind, Result};
 use urtick_trace::record::Work;
@@ -17,6 +15,8 @@ use super::stopwatch::Part;
 use super::{Stopwatch, TICK};
 use crate::Device;
 use crate::queue::Lane;
+use crate::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use crate::sync::{Mutex, MutexGuard};
 
 /// A command gets a marker if none has for this long.
 const SPARSE: Duration = Duration::from_micros(250);

@@ -14,16 +14,17 @@ mod stopwatch;
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use urtick_driver::{Driver, HostTime, Result, error, spawn_without_signals};
 use urtick_trace::record::{self, Call, Health, Process, Record, Track, Work};
 use urtick_trace::{Level, Options, Recorder};
 
-use crate::{Device, threads};
+use crate::Device;
+use crate::sync::Mutex;
+use crate::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use crate::threads::{self, Padded};
 pub(crate) use batch::Batcher;
 pub(crate) use blocked::Blocked;
 use clock::Clock;
@@ -50,16 +51,12 @@ pub(crate) struct Tracer {
     queues: AtomicU32,
     /// How many commands have been taken on, and how many written. They are apart in memory, as
     /// different threads count them.
-    begun: Padded,
-    ended: Padded,
+    begun: Padded<AtomicU64>,
+    ended: Padded<AtomicU64>,
     /// Whether the process is exiting.
     closing: AtomicBool,
     names: Mutex<Names>,
 }
-
-#[derive(Default)]
-#[repr(align(128))]
-struct Padded(AtomicU64);
 
 #[derive(Default)]
 struct Names {
@@ -135,16 +132,14 @@ impl Tracer {
         }
     }
 
-    fn end(&self) {
+    pub fn end(&self) {
         self.recorder.push(&Record::End(self.unread()));
         self.recorder.flush(LAST_WRITE);
     }
 
-    /// For what is done by destructors, after the exit has begun.
-    pub fn flush_if_closing(&self) {
-        if self.closing.load(Relaxed) {
-            self.end();
-        }
+    /// Whether the exit has begun, and with it the keeper has stopped.
+    pub fn is_closing(&self) -> bool {
+        self.closing.load(Relaxed)
     }
 
     fn unread(&self) -> u64 {
@@ -214,8 +209,10 @@ impl Tracer {
 
 impl Drop for Tracer {
     fn drop(&mut self) {
-        self.end();
-        self.recorder.stop();
+        if !threads::is_exiting() {
+            self.end();
+            self.recorder.stop();
+        }
     }
 }
 

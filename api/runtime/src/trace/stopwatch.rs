@@ -2,9 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
 use smallvec::SmallVec;
 use urtick_driver::{Driver, HostTime, MarkerKind, Result};
 use urtick_trace::record::{Command, Interval, Place, Track, WaitKind, Work};
@@ -15,6 +13,7 @@ use crate::Device;
 use crate::clock::{Between, Bounds, ProfilingStream, nanos, place};
 use crate::queue::Timeline;
 use crate::spares::Marker;
+use crate::sync::Mutex;
 
 /// Its markers on one stream.
 pub(super) struct Part<D: Driver> {
@@ -177,7 +176,7 @@ impl<D: Driver> Timeline<D> {
     pub fn tend_trace(&self) {
         let (Some(own), Some(trace)) = (&self.trace, &self.device.trace) else { return };
         if let Some(batcher) = &own.batcher {
-            batcher.tend(&self.device, trace.tracer.closing.load(Relaxed));
+            batcher.tend(&self.device, trace.tracer.is_closing());
         }
         while own.untraced.lock().pop_front_if(|it| it.0 <= self.finished()).is_some() {}
         let next = || own.running.lock().pop_front();

@@ -16,7 +16,7 @@ pub const DAY: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Bench {
     pub world: Arc<World>,
-    context: Arc<Context<Sim>>,
+    pub context: Arc<Context<Sim>>,
     kernel: Kernel<Sim>,
 }
 
@@ -56,7 +56,7 @@ impl Bench {
             devices: hardware.iter().enumerate().map(sim).collect(),
         };
         let mut settings = Settings::default();
-        settings.keeper_thread = false;
+        (settings.keeper_thread, settings.durations) = (false, Durations::Raw);
         adjust(&mut settings);
 
         let platform = Platform::new(discovery, &settings).unwrap();
@@ -64,7 +64,10 @@ impl Bench {
         let images: Vec<_> = platform.devices().iter().map(|device| (device, &[][..])).collect();
         let program = Arc::new(Program::new(&context, &images).unwrap());
         for device in platform.devices() {
-            world.keep(device);
+            // Shuttle runs the keeper as a thread.
+            if cfg!(not(shuttle)) {
+                world.keep(device);
+            }
             program.build(device, "").unwrap();
         }
         Self { world, context, kernel: Kernel::new(&program, c"spin").unwrap() }

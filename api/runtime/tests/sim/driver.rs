@@ -47,6 +47,11 @@ pub struct State {
     pub skews: Vec<i64>,
     /// No marker on a profiling stream is reached before this.
     pub profiling_blocked_until: u64,
+    /// A kernel keeps its stream for this much longer than it runs.
+    pub marker_share: u64,
+    /// Whether a launch returns only when its kernel is done.
+    pub launches_block: bool,
+    allocated: usize,
     /// When each channel of each device is next free.
     channels: BTreeMap<(usize, usize), u64>,
     streams: BTreeMap<usize, usize>,
@@ -299,6 +304,7 @@ impl Streams for Sim {
 
 impl Kernels for Sim {
     const OFFSET_TWIN: bool = false;
+    const SPIN_IMAGE: Option<&[u8]> = Some(&[]);
 
     type Module = ();
     type Function = ();
@@ -323,7 +329,14 @@ impl Kernels for Sim {
         let nanos = unsafe { launch.arguments[0].cast::<u64>().read_unaligned() };
         let mut last = stream.last_marker.lock().unwrap();
         *last = self.world.now().max(*last);
-        self.enqueue("launch", stream, 0, nanos).map(drop)
+        let nanos = nanos + self.world.state().marker_share;
+        let end = self.enqueue("launch", stream, 0, nanos)? + nanos;
+        let mut state = self.world.state();
+        state.stall_in("launch");
+        if state.launches_block {
+            state.now = end + TO_HOST;
+        }
+        Ok(())
     }
 
     fn builtin_image(&self) -> Result<Vec<u8>> {
@@ -343,4 +356,15 @@ impl Graphs for Sim {
 
 impl Interop for Sim {}
 
-impl Memory for Sim {}
+/// Its memory is only addresses.
+impl Memory for Sim {
+    fn allocate(&self, _: MemoryKind, bytes: usize) -> Result<Address> {
+        let mut state = self.world.call("allocate")?;
+        state.allocated += bytes.next_multiple_of(ALLOCATION_ALIGNMENT);
+        Ok(Address((1 << 40) - state.allocated))
+    }
+
+    unsafe fn free(&self, _: MemoryKind, _: Address) -> Result<()> {
+        self.world.call("free").map(drop)
+    }
+}

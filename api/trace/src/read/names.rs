@@ -191,7 +191,25 @@ fn without_noise(name: &str) -> String {
         kept.extend((depth == 0).then_some(character));
         depth += usize::from(character == '(');
     }
-    kept.replace("() const", "()").replace("::operator()()", "").replace("{lambda()#", "{#")
+    let kept =
+        kept.replace("() const", "()").replace("::operator()()", "").replace("{lambda()#", "{#");
+    reduction(&kept).unwrap_or(kept)
+}
+
+/// SYCL makes a reduction's kernel itself. The user's own lambda is among its template's arguments.
+fn reduction(name: &str) -> Option<String> {
+    let arguments = name.split_once("sycl::detail::NDRangeReduction<")?.1;
+    let mut depth = 0_usize;
+    let lambda = arguments.find("()::{#")?;
+    let starts_it = |(_, character): &(usize, char)| {
+        let is_outside = depth == 0 && matches!(character, ' ' | '<');
+        depth =
+            depth.saturating_sub(usize::from(*character == '<')) + usize::from(*character == '>');
+        is_outside
+    };
+    let start =
+        arguments[..lambda].char_indices().rev().find(starts_it).map_or(0, |(at, _)| at + 1);
+    Some(format!("reduction in {}()", &arguments[start..lambda]))
 }
 
 /// The first characters that fit in so many columns. One of no width counts as one.
@@ -221,8 +239,10 @@ mod tests {
     #[test]
     fn sycl_kernels_get_the_name_of_their_type() {
         assert_eq!(demangle("_ZTS6Rooted"), "Rooted");
+        let reduction = "auto sycl::_V1::detail::NDRangeReduction<2>::run<sycl::id<1>, A<b, c>::dot()::{lambda(int)#1}, int>()::{lambda()#1}";
+        assert_eq!(shorten(&[reduction], 50), ["reduction in A<b, c>::dot()"]);
         assert_eq!(demangle("_Z5saxpyfPfS_"), "saxpy(float, float*, float*)");
-        assert_eq!([demangle("i"), demangle("_Zoops")], ["i", "_Zoops"]);
+        assert_eq!([demangle("i"), demangle("_Z9cut")], ["i", "_Z9cut"]);
         let lambda = demangle(
             "_ZTSZZN10SYCLStreamIdE5triadEvENKUlRN4sycl3_V17handlerEE_clES4_EUlNS2_2idILi1EEEE_",
         );

@@ -7,12 +7,15 @@ mod waits;
 use serde::Serialize;
 
 use crate::read::{Class, File, Item, Label, Labels, Progress, Run, Summary};
-use crate::{Clock, Level, Result};
+use crate::{Clock, Error, Level, Result};
 use findings::Evidence;
 pub use findings::Finding;
 use tally::Tally;
 pub use tally::{Line, Size};
 use waits::{Ledger, Ran};
+
+/// A report keeps about as many bytes in memory as it reads. This is some 300 million commands.
+const MAX_SIZE: u64 = 16 << 30;
 
 /// The report. Its fields are the keys of `urtick report --json`.
 #[derive(Clone, Debug, Serialize)]
@@ -142,6 +145,12 @@ impl Report {
         progress: Progress<'_>,
         mut see: impl FnMut(usize, &Item<'_>, &Labels),
     ) -> Result<(Self, Labels)> {
+        if run.size() > MAX_SIZE {
+            let (size, most) = (bytes(run.size()), bytes(MAX_SIZE));
+            return Err(Error(format!(
+                "the trace has {size}, and a report takes up to {most}: name fewer files, or export it"
+            )));
+        }
         let (mut labels, mut tallies, mut evidence) =
             (Labels::default(), Vec::<Tally>::new(), Evidence::default());
         let (origin_ns, mut processes) = (run.origin(), Vec::new());
