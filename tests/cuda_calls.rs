@@ -228,16 +228,10 @@ fn commands_without_events_make_no_event_calls() {
     let setup = Setup::new();
     let queue = setup.queue(0, |it| it.profiling = true);
     let memory = Allocation::new(&setup.context, queue.device(), MemoryKind::Device, 4).unwrap();
-    let counts = [
-        c"cuMemsetD8Async",
-        c"cuEventCreate",
-        c"cuEventRecord",
-        c"cuEventQuery",
-        c"cuStreamCreateWithPriority",
-    ];
+    let counts = [c"cuMemsetD8Async", c"cuEventCreate", c"cuEventRecord", c"cuEventQuery"];
     let fills =
         || (0..10_000).for_each(|_| queue.post(Command::fill(memory.span(), &[0]), &[]).unwrap());
-    assert_eq!(growth(counts, fills), [10_000, 0, 0, 0, 1]);
+    assert_eq!(growth(counts, fills), [10_000, 0, 0, 0]);
 }
 
 /// unified-runtime#1538

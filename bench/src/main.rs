@@ -196,6 +196,7 @@ impl Bench {
         for &(name, first, second) in COSTS {
             self.row(name, |bench| bench.compare([first, second]));
         }
+        self.workers.clear();
         self.row("SYCL, memory of a fine trace / untraced, in MB", |bench| {
             let mut peak = |who| {
                 (0..10)

@@ -3,6 +3,9 @@
 //! It knows only UR's types, so it tests another's adapter as it does ours. The cases run in a
 //! worker process: an adapter that crashes or hangs fails one case, and the rest still run.
 
+// Handles are the adapter's to check, and passing it bad ones is part of the job.
+#![allow(clippy::not_unsafe_ptr_arg_deref)]
+
 // The benchmarks call adapters through these four as well.
 #[macro_use]
 #[doc(hidden)]

@@ -14,11 +14,12 @@ def summarise(folder: str) -> dict[str, Any]:
         visualize=False, duration_ratio=1.0, include_memory_kernels=True
     )
     launches = analysis.get_cuda_kernel_launch_stats(ranks=ranks, visualize=False)
+    rates = analysis.get_memory_bw_summary(ranks=ranks)
     tables = {
         "kernels": kernels,
         "temporal": analysis.get_temporal_breakdown(visualize=False),
         "launches": launches[0],
-        "bandwidth": analysis.get_memory_bw_summary(ranks=ranks).reset_index(),
+        "bandwidth": rates["memory_bw_gbps"].reset_index(),
     }
     summary = {
         name: json.loads(table.to_json(orient="records"))

@@ -101,7 +101,8 @@ pub fn try_out(sdk: &Sdk) -> Result<()> {
             output.status.success() && said.contains(expected),
             "{file} {arguments} says:\n{said}"
         );
-        Ok(eprintln!("ok: {file} {arguments}"))
+        eprintln!("ok: {file} {arguments}");
+        Ok(())
     };
     for root in ["installed", NAME] {
         says(&format!("{root}/bin/urtick"), "demo --backend host", "results are right")?;

@@ -8,10 +8,12 @@ use std::sync::Arc;
 /// The most that a thread keeps.
 const MAX_SPARES: usize = 128;
 
+type Free = unsafe fn(*const ());
+
 /// Each is an `Arc<MaybeUninit<T>>` that nothing else refers to, all of one `T`.
 struct Spares {
     all: Vec<*const ()>,
-    of: Option<(TypeId, unsafe fn(*const ()))>,
+    of: Option<(TypeId, Free)>,
 }
 
 impl Drop for Spares {

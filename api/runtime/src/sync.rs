@@ -4,7 +4,7 @@
 pub(crate) use {
     once_cell::sync::OnceCell,
     parking_lot::{Condvar, Mutex, MutexGuard, RwLock},
-    std::sync::{Once, atomic},
+    std::sync::{Once, atomic, mpsc},
     urtick_driver::spawn_without_signals as spawn,
 };
 
@@ -18,7 +18,7 @@ mod model {
 
     use parking_lot::lock_api;
     use shuttle::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-    pub use shuttle::sync::{Once, atomic};
+    pub use shuttle::sync::{Once, atomic, mpsc};
     use shuttle::thread::yield_now;
 
     pub type Mutex<T> = lock_api::Mutex<Lock, T>;

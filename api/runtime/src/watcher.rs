@@ -1,14 +1,15 @@
 //! Calls back when events reach a status.
 //!
 //! The vendors' own callbacks hold up their stream and may not call the driver. So one thread for
-//! each device polls the events that have a callback, and exists only while there are any.
+//! each device polls the events that have a callback, and exists only while there are any. Another
+//! calls them, so that one may call `exit`: HIP 6.3 crashes if a thread that has used it does.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use urtick_driver::{Driver, Result, error};
 
-use crate::sync::{Condvar, Mutex};
+use crate::sync::{Condvar, Mutex, mpsc};
 use crate::{Device, Event, Status, threads};
 
 /// The pause between looks doubles from the first to the second while nothing happens.
@@ -16,10 +17,12 @@ const PAUSES: [Duration; 2] = [Duration::from_micros(20), Duration::from_millis(
 /// The thread ends after this long without a callback to wait for.
 const LINGER: Duration = Duration::from_secs(1);
 
+type Callback = Box<dyn FnOnce() + Send>;
+
 pub(crate) struct Watch<D: Driver> {
     pub event: Event<D>,
     pub status: Status,
-    pub callback: Box<dyn FnOnce() + Send>,
+    pub callback: Callback,
 }
 
 pub(crate) struct Watcher<D: Driver> {
@@ -36,8 +39,19 @@ impl<D: Driver> Watcher<D> {
     pub fn add(device: &Arc<Device<D>>, watch: Watch<D>) -> Result<()> {
         let (fresh, has_thread) = &mut *device.watcher.state.lock();
         if !*has_thread {
-            let device = Arc::clone(device);
-            threads::spawn("urtick-watcher", move || device.watcher.run(&device.driver))
+            let (device, (due, callbacks)) = (Arc::clone(device), mpsc::channel::<Callback>());
+            // One callback's panic may not keep the others from being called.
+            let call = move || {
+                callbacks
+                    .iter()
+                    .for_each(|it| _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(it)))
+            };
+            threads::spawn("urtick-callback", call)
+                .and_then(|()| {
+                    threads::spawn("urtick-watcher", move || {
+                        device.watcher.run(&device.driver, &due)
+                    })
+                })
                 .map_err(|cause| error!(OutOfResources, "cannot start a thread: {cause}"))?;
             *has_thread = true;
         }
@@ -46,7 +60,7 @@ impl<D: Driver> Watcher<D> {
         Ok(())
     }
 
-    fn run(&self, driver: &D) {
+    fn run(&self, driver: &D, callbacks: &mpsc::Sender<Callback>) {
         threads::unless_exiting(|| driver.adopt_thread());
         let (mut watches, mut pause) = (Vec::new(), PAUSES[0]);
         loop {
@@ -66,10 +80,7 @@ impl<D: Driver> Watcher<D> {
                 return std::mem::forget(watches);
             };
             pause = if is_quiet && due.is_empty() { PAUSES[1].min(2 * pause) } else { PAUSES[0] };
-            for Watch { callback, .. } in due {
-                // One callback's panic may not keep the others from being called.
-                let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(callback));
-            }
+            due.into_iter().for_each(|watch| _ = callbacks.send(watch.callback));
         }
     }
 }

@@ -146,8 +146,8 @@ pub fn cuGraphExecEventRecordNodeSetEvent(
     node: CUgraphNode,
     event: CUevent,
 ) -> Result {
-    // SAFETY: the driver's caller passes a node of the graph, which keeps its own share of the marker.
     with_marker(event, |marker| {
+        // SAFETY: the driver's caller passes a node of the graph, which keeps its own share of the marker.
         ran(unsafe { engine()?.update_marker(&*own(executable)?, node as usize - 1, marker) })
     })
 }
