@@ -19,6 +19,24 @@ pub struct Node(pub u32);
 /// submit [`Command::graph`]. Each launch is one command, with times of its own.
 ///
 /// It keeps the memory and programs of its commands alive. Dropping it waits for its last launch.
+///
+/// ```
+/// # use urtick_runtime::*;
+/// # let platform = Platform::<urtick_host::HostDriver>::discover()?;
+/// # let (context, device) = (Context::new(platform.devices())?, &platform.devices()[0]);
+/// let [first, second] = [(); 2].map(|()| Allocation::new(&context, device, MemoryKind::Device, 4));
+/// let (first, second) = (first?, second?);
+/// let graph = Graph::new(&context, device, false)?;
+/// let filled = graph.add(Command::fill(first.span(), &[1]), &[], &[])?;
+/// graph.add(Command::copy(second.span(), first.span()), &[filled], &[])?;
+/// graph.finalize()?;
+///
+/// let (queue, mut bytes) = (Queue::new(&context, device, QueueOptions::default())?, [0_u8; 4]);
+/// queue.post(Command::graph(&graph), &[])?;
+/// queue.read(&mut bytes, second.span(), &[])?;
+/// assert_eq!(bytes, [1; 4]);
+/// # Ok::<(), Error>(())
+/// ```
 pub struct Graph<D: Driver> {
     state: Mutex<State<D>>,
     graph: D::Graph,

@@ -2,11 +2,29 @@
 //!
 //! This is the whole of urtick's behaviour, written once and generic over [`Driver`]. The C ABI is
 //! a thin layer above it, and a SYCL-like runtime can be another. It knows no UR type and no
-//! vendor. `examples/pipeline.rs` in the repository is a complete program:
+//! vendor. With `urtick_cuda::CudaDriver` or `urtick_hip::HipDriver` this runs on a GPU:
 //!
-//! ```text
-//! Platform -> Device -> Context -> Queue::submit(Command, after) -> Event::times()
 //! ```
+//! use urtick_host::HostDriver;
+//! use urtick_runtime::{Allocation, Command, Context, MemoryKind, Platform, Queue, QueueOptions};
+//!
+//! let platform = Platform::<HostDriver>::discover()?;
+//! let (context, device) = (Context::new(platform.devices())?, &platform.devices()[0]);
+//! let mut options = QueueOptions::default();
+//! options.profiling = true;
+//! let queue = Queue::new(&context, device, options)?;
+//!
+//! let memory = Allocation::new(&context, device, MemoryKind::Device, 4096)?;
+//! let filled = queue.submit(Command::fill(memory.span(), &[7]), &[])?;
+//! let mut bytes = [0_u8; 4096];
+//! let copied = queue.read(&mut bytes, memory.span(), &[&filled])?;
+//!
+//! assert!(bytes == [7; 4096] && filled.end()? <= copied.start()?);
+//! println!("the fill took {:?}", filled.times()?.duration());
+//! # Ok::<(), urtick_runtime::Error>(())
+//! ```
+//!
+//! `examples/pipeline.rs` in the repository is a longer program.
 //!
 //! # Safety
 //!
