@@ -8,9 +8,11 @@ use std::{fs, path};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use urtick_trace::options::{Choice, parse_time, setting, value_of, variable};
 use urtick_trace::process::traces_in;
 use urtick_trace::read::Run;
+use urtick_trace::read::names::shell_word;
 use urtick_trace::record::Process;
 use urtick_trace::report::Report;
 use urtick_trace::{Clock, Level};
@@ -20,14 +22,14 @@ use crate::{report, text};
 /// Each of these has a variable, which it overrides.
 #[derive(Args)]
 pub struct Wanted {
-    /// How much to trace: off, coarse or fine [default: fine]
-    #[arg(long, value_name = "LEVEL", value_parser = Level::parse)]
+    /// How much to trace [default: fine]
+    #[arg(long, value_name = "LEVEL", ignore_case = true, value_parser = choice::<Level>())]
     trace: Option<Level>,
     /// The folder for the trace [default: a new urtick-trace-N]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
-    /// The trace's clock: monotonic, realtime, boottime or tsc [default: monotonic]
-    #[arg(long, value_parser = Clock::parse)]
+    /// The trace's clock [default: monotonic]
+    #[arg(long, ignore_case = true, value_parser = choice::<Clock>())]
     clock: Option<Clock>,
     /// Begin the capture this long after the program first uses SYCL, such as 2s or 500ms
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
@@ -35,6 +37,11 @@ pub struct Wanted {
     /// End the capture this long after it began
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     duration: Option<Duration>,
+}
+
+/// A parser whose values the help and the completions know.
+fn choice<T: Choice + Send + Sync>() -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(T::ALL.iter().map(|it| it.1)).try_map(|name| T::parse(&name))
 }
 
 /// A trace that is about to be made.
@@ -84,7 +91,7 @@ impl Capture {
         Ok(Some(Self { dir, is_new, process }))
     }
 
-    /// Prints the report, if the program was `started`. Of several ranks only the first does.
+    /// Prints the report, or a hint if the program `was_started`. Of several ranks only the first does.
     pub fn finish(self, was_started: bool) -> Result<()> {
         let (dir, prefix, err) = (&self.dir, self.process.file_prefix(), &mut io::stderr().lock());
         let names = traces_in(dir).with_context(|| format!("cannot read {dir:?}"))?;
@@ -94,14 +101,19 @@ impl Capture {
         if files.is_empty() && self.is_new {
             let _ = fs::remove_dir(dir);
         }
-        if !was_started || self.process.rank.is_some_and(|rank| rank > 0) {
+        if (files.is_empty() && !was_started) || self.process.rank.is_some_and(|rank| rank > 0) {
             return Ok(());
         } else if files.is_empty() {
-            let hint = "urtick: there is no trace, as the program made no call to urtick's adapters. Check that it is a SYCL \
-                program, that `urtick devices` lists a GPU, and that ONEAPI_DEVICE_SELECTOR allows it.";
+            let who = if self.process.rank.is_some() { "rank 0" } else { "the program" };
+            let hint = format!(
+                "urtick: there is no trace, as {who} made no call to urtick's adapters. Check that it is a SYCL \
+                program, that `urtick devices` lists a GPU, and that ONEAPI_DEVICE_SELECTOR allows it."
+            );
             return Ok(writeln!(err, "{hint}")?);
         }
-        let run = Run::open(&files)?;
+        let mut run = Run::open(&files)?;
+        // The other ranks are not missing.
+        run.files.iter_mut().for_each(|file| file.process.ranks = None);
         let report = report::with_progress(&run, |progress| Report::of(&run, progress))?;
         writeln!(err)?;
         text::write(&report, terminal_size::terminal_size_of(io::stderr()), &mut *err)?;
@@ -110,7 +122,7 @@ impl Capture {
         } else {
             "For a timeline"
         };
-        Ok(writeln!(err, "\n{whose}: urtick report {dir:?} --html report.html")?)
+        Ok(writeln!(err, "\n{whose}: urtick report {} --html report.html", shell_word(dir))?)
     }
 }
 

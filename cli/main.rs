@@ -68,7 +68,7 @@ enum Action {
         /// The format
         #[arg(long, ignore_case = true)]
         format: report::Format,
-        /// The folder for kineto, or the file for csv
+        /// The folder for kineto, or the file for csv, where - is the standard output
         #[arg(short, long)]
         output: PathBuf,
     },

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -48,10 +48,12 @@ pub fn report(
 ) -> Result<()> {
     let run = Run::open(paths)?;
     let report = with_progress(&run, |progress| match page {
-        Some(path) => write_file(path, |file| html::write(&run, progress, file)),
+        Some(path) => write_file(&run, path, |file| html::write(&run, progress, file)),
         None => Ok(Report::of(&run, progress)?),
     })?;
-    if json {
+    if page.is_some_and(is_stdout) {
+        return Ok(());
+    } else if json {
         return Ok(writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?);
     }
     text::write(&report, terminal_size::terminal_size_of(io::stdout()), &mut *out)?;
@@ -61,7 +63,7 @@ pub fn report(
 pub fn export(paths: &[PathBuf], format: Format, output: &Path) -> Result<()> {
     let run = Run::open(paths)?;
     let summaries = with_progress(&run, |progress| match format {
-        Format::Csv => write_file(output, |file| csv::write(&run, progress, file)),
+        Format::Csv => write_file(&run, output, |file| csv::write(&run, progress, file)),
         Format::Kineto => {
             let paths = Vec::from_iter(
                 run.files
@@ -70,7 +72,7 @@ pub fn export(paths: &[PathBuf], format: Format, output: &Path) -> Result<()> {
             );
             check_folder(output, &paths)?;
             let each = |(file, path): (_, PathBuf)| {
-                write_file(&path, |out| kineto::write(&run, file, progress, out))
+                write_file(&run, &path, |out| kineto::write(&run, file, progress, out))
             };
             run.files.iter().zip(paths).map(each).collect()
         }
@@ -94,23 +96,49 @@ fn check_folder(dir: &Path, own: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
+fn is_stdout(path: &Path) -> bool {
+    ["-", "/dev/stdout"].map(Path::new).contains(&path)
+}
+
+/// The standard output. A reader such as `head` that has seen enough ends the command.
+struct Stdout;
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match nix::unistd::write(io::stdout(), bytes) {
+            Err(nix::Error::EPIPE) => std::process::exit(0),
+            outcome => Ok(outcome?),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// A file is replaced only by one that is whole. A pipe or a device is written as it is.
 fn write_file<T>(
+    run: &Run,
     path: &Path,
-    write: impl FnOnce(BufWriter<&File>) -> urtick_trace::Result<T>,
+    write: impl FnOnce(BufWriter<&mut dyn Write>) -> urtick_trace::Result<T>,
 ) -> Result<T> {
+    let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+    let is_read = |own| run.files.iter().any(|file| identity(&file.path) == Some(own));
     ensure!(
-        path.extension().is_none_or(|it| it != EXTENSION),
+        path.extension().is_none_or(|it| it != EXTENSION) && !identity(path).is_some_and(is_read),
         "{path:?} is the name of a trace: choose another for the output"
     );
     let written = || -> Result<T> {
+        if is_stdout(path) {
+            return Ok(write(BufWriter::new(&mut Stdout))?);
+        }
         if path.symlink_metadata().is_ok_and(|it| !it.is_file()) {
-            return Ok(write(BufWriter::new(&File::create(path)?))?);
+            return Ok(write(BufWriter::new(&mut File::create(path)?))?);
         }
         let dir = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
         let file =
             tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(dir)?;
-        let outcome = write(BufWriter::new(file.as_file()))?;
+        let outcome = write(BufWriter::new(&mut file.as_file()))?;
         file.persist(path)?;
         Ok(outcome)
     };

@@ -17,12 +17,13 @@ const SEARCH_PATH: &str = "UR_ADAPTERS_SEARCH_PATH";
 const FORCE_LOAD: &str = "UR_ADAPTERS_FORCE_LOAD";
 const SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
 
-/// Runs the program, and ends as it does. Without a trace this process becomes it.
+/// Runs the program, and ends as it does. With no report to print, this process becomes it.
 pub fn run(backend: Option<Backend>, wanted: Wanted, program: &[OsString]) -> ExitCode {
     let run = || {
         let mut command = supervise::command(program)?;
         point_at_adapters(&mut command, backend)?;
-        let Some(capture) = Capture::prepare(wanted, &mut command)? else {
+        let capture = Capture::prepare(wanted, &mut command)?;
+        let Some(capture) = capture.filter(|_| supervise::can_wait()) else {
             let settings = command.get_envs().filter_map(|(name, value)| Some((name, value?)));
             return Ok(exec(Command::new(&program[0]).args(&program[1..]).envs(settings)));
         };

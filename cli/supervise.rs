@@ -35,6 +35,15 @@ pub fn become_child(unblock: &str) -> Result<()> {
         .thread_unblock()?)
 }
 
+/// Whether a child's status can be had. It cannot if `SIGCHLD` has been left ignored.
+pub fn can_wait() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status
+        .lines()
+        .find_map(|it| u64::from_str_radix(it.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_none_or(|mask| mask & 1 << (Signal::SIGCHLD as u32 - 1) == 0)
+}
+
 /// Runs a [`command`] to its end.
 pub fn run(command: &mut Command) -> Result<ExitStatus> {
     const FROM_THE_KERNEL: i32 = 0x80;

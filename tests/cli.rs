@@ -202,7 +202,11 @@ fn a_run_never_mixes_with_an_earlier_one() {
         ];
         ends_with(status, tracing(&dir, &["-o", "job"]).args(DEVICES).envs(job)).1
     };
-    assert!(rank(0, "0", "1").is_empty() && rank(0, "0", "0").contains("This is rank 0"));
+    let [second, first] = ["1", "0"].map(|it| rank(0, "0", it));
+    assert!(
+        second.is_empty() && first.contains("This is rank 0") && !first.contains("Warning"),
+        "{first}"
+    );
     assert!(
         rank(125, "0", "1").contains("earlier run") && rank(125, "1", "2").contains("earlier run")
     );
@@ -214,8 +218,8 @@ fn bad_trace_settings_stop_the_run_before_it_starts() {
     let dir = tempfile::tempdir().unwrap();
     for (status, options, cause) in [
         (125, ["-o", "/proc/none"], "cannot write a trace into"),
-        (2, ["--trace", "all"], "use off, coarse or fine"),
-        (2, ["--clock", "utc"], "use monotonic, realtime, boottime or tsc"),
+        (2, ["--trace", "all"], "off, coarse, fine"),
+        (2, ["--clock", "utc"], "monotonic, realtime, boottime, tsc"),
         (2, ["--delay", "soon"], "use a number of seconds"),
     ] {
         let (out, err) = ends_with(status, tracing(&dir, &options).args(["echo", "ran"]));
@@ -241,6 +245,35 @@ fn an_export_replaces_no_trace_and_joins_no_other_run() {
     assert_eq!([export(0, "Kineto", "out"), export(0, "kineto", "out")], ["", ""]);
     fs::write(dir.path().join("out/other.json"), "{}").unwrap();
     assert!(export(1, "kineto", "out").contains("not of this run"));
+
+    let [copy, link] = ["copy", "link"].map(|it| dir.path().join(it));
+    fs::copy(STORED, &copy).and_then(|_| std::os::unix::fs::symlink(&copy, &link)).unwrap();
+    let (_, err) = ends_with(1, urtick(0).arg("report").arg(&copy).arg("--html").arg(link));
+    assert!(err.contains("is the name of a trace"), "{err}");
+    let (out, _) = ends_with(0, urtick(0).args(["report", STORED]).arg(copy));
+    assert!(out.contains("is a copy of") && !out.contains("2 processes"), "{out}");
+}
+
+#[test]
+fn the_standard_output_gets_only_the_export_and_may_be_closed() {
+    let (page, _) = ends_with(0, urtick(0).args(["report", STORED, "--html", "-"]));
+    assert!(page.starts_with("<!") && page.trim_end().ends_with('>'), "{page}");
+    let (_, closed) = std::io::pipe().map(|(reader, writer)| (drop(reader), writer)).unwrap();
+    let mut export = urtick(0);
+    export.args(["export", STORED, "--format", "csv", "-o", "-"]).stdout(closed);
+    assert_eq!(ends_with(0, &mut export).1, "");
+}
+
+#[test]
+fn any_status_of_the_program_is_passed_on() {
+    let (dir, script) = (tempfile::tempdir().unwrap(), r#""$0" "$1"; exit 127"#);
+    let (_, err) = ends_with(127, tracing(&dir, &["-o", "it's", "sh", "-c", script]).args(DEVICES));
+    assert!(err.contains(r"urtick report 'it'\''s' --html"), "{err}");
+    let ignoring = ["env", "--ignore-signal=CHLD", DEVICES[0], "run", "--trace", "fine"];
+    ends_with(
+        7,
+        urtick(1).current_dir(&dir).arg("run").args(ignoring).args(["sh", "-c", "exit 7"]),
+    );
 }
 
 #[test]

@@ -98,9 +98,17 @@ fn a_coarse_trace_has_a_span_for_each_batch(backend: &Backend, dir: &Path) {
     ends_with(0, &mut backend.traced("mixed", dir, &["--trace", "Coarse"]));
     let mut rows = rows(dir);
     rows.sort_by_key(|row| row.number("start_ns"));
-    let spans = Vec::from_iter(rows.iter().map(|row| row.cells(["kind", "queue", "commands"])));
-    assert_eq!(spans, [["batch", "1", "3"], ["batch", "1", "2"], ["batch", "2", "6"]]);
-    assert!(rows[0].number("duration_ns") >= 199_900_000);
+    let (mut spans, mut commands) = (Vec::new(), 0);
+    for (index, row) in rows.iter().enumerate() {
+        commands += row.number("commands");
+        // On a slow machine a batch can grow so old that it is split.
+        let is_old = |next: &Row| next.number("call_ns") - row.number("call_ns") > 150_000_000;
+        if [3, 5].contains(&commands) || !rows.get(index + 1).is_some_and(is_old) {
+            spans.push((row.cells(["kind", "queue"]), commands));
+        }
+    }
+    assert_eq!(spans, [(["batch", "1"], 3), (["batch", "1"], 5), (["batch", "2"], 11)]);
+    assert!(rows.iter().any(|row| row.number("duration_ns") >= 199_900_000));
     assert_eq!(report(dir)["waits"]["rows"][0]["name"], "Batch on queue 1");
 }
 
@@ -194,20 +202,19 @@ fn the_bare_adapter_traces_only_when_told(backend: &Backend, dir: &Path) {
 }
 
 fn a_killed_program_leaves_a_trace_that_says_so(backend: &Backend, dir: &Path) {
-    let mut child = backend
-        .bare("ticks 100000")
-        .env("URTICK_TRACE", "fine")
-        .env("URTICK_TRACE_DIR", dir)
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-    // Each takes 10 ms or more, so the first 20 are over 250 ms old.
-    assert_eq!(lines.by_ref().take(20 + 26).count(), 46);
-    child.kill().and_then(|()| child.wait()).unwrap();
-    assert!(rows(dir).len() >= 20);
-    let (out, _) = ends_with(0, common::urtick(0).arg("report").arg(dir));
-    assert!(out.contains("was cut"), "{out}");
+    for (level, program) in [("fine", "ticks 100000"), ("coarse", "never-waits")] {
+        let (mut command, dir) = (backend.bare(program), dir.join(level));
+        command.env("URTICK_TRACE", level).env("URTICK_TRACE_DIR", &dir);
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        // Each takes 10 ms or more, so the first 20 are over 250 ms old.
+        assert_eq!(lines.by_ref().take(20 + 26).count(), 46);
+        child.kill().and_then(|()| child.wait()).unwrap();
+        let commands = |row: &Row| row.0["commands"].parse().unwrap_or(1);
+        assert!(rows(&dir).iter().map(commands).sum::<u64>() >= 20, "{level}");
+        let (out, _) = ends_with(0, common::urtick(0).arg("report").arg(dir));
+        assert!(out.contains("was cut"), "{out}");
+    }
 }
 
 fn a_full_disk_stops_the_trace_and_not_the_program(backend: &Backend, dir: &Path) {

@@ -65,10 +65,12 @@ pub fn exit(how: &str) {
             // The adapter's threads go on.
             thread::sleep(Duration::from_millis(300));
         },
-        // SAFETY: the child only releases and exits, which is what is tested.
+        // SAFETY: the child only calls the adapter and exits, which is what is tested.
         "in-a-forked-child" => unsafe {
             let (child, mut status) = (libc::fork(), -1);
             if child == 0 {
+                assert_eq!(call!(urQueueFinish(queue as _)), UR_RESULT_ERROR_DEVICE_NOT_AVAILABLE);
+                assert!(urtick_conformance::api::last_error().contains("a forked child"));
                 release();
                 process::exit(0);
             }

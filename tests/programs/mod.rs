@@ -110,6 +110,7 @@ pub fn serve() {
         ["mixed"] => traced::mixed(),
         ["graph"] => traced::graph(),
         ["ticks", count] => traced::ticks(count.parse().unwrap()),
+        ["never-waits"] => traced::never_waits(),
         ["exit", how] => exits::exit(how),
         ["idle"] => exits::idle(),
         ["faults"] => faults::each_in_turn(),

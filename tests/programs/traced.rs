@@ -129,3 +129,14 @@ pub fn ticks(count: usize) {
         std::thread::sleep(Duration::from_millis(10));
     }
 }
+
+/// A kernel and a line every 10 ms, without end.
+pub fn never_waits() {
+    let rig = Rig::new().unwrap();
+    let (queue, kernel) = (rig.queue(IN_ORDER), rig.spin(0).0);
+    loop {
+        Launch::new(queue, kernel, &[1]).post();
+        println!("tick");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

@@ -83,11 +83,13 @@ unsafe impl Driver for CudaDriver {
         self.context().map(drop)
     }
 
-    /// Otherwise a query from this thread would invalidate a graph that the application captures.
-    fn adopt_thread(&self) {
+    fn unobtrusively<T>(&self, calls: impl FnOnce() -> T) -> T {
         let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: `mode` is a valid place to read and write.
-        unsafe { (self.api.cuThreadExchangeStreamCaptureMode)(&mut mode) };
+        let mut swap = || unsafe { (self.api.cuThreadExchangeStreamCaptureMode)(&mut mode) };
+        let (swapped, outcome) = (swap() == CUDA_SUCCESS, calls());
+        swapped.then(swap);
+        outcome
     }
 
     fn synchronize(&self) -> Result<()> {

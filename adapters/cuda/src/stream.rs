@@ -41,6 +41,14 @@ impl Streams for CudaDriver {
         self.with(|api| unsafe { call!(api, cuStreamSynchronize(stream.raw())) })
     }
 
+    fn is_captured(&self, stream: &Self::Stream) -> bool {
+        let mut status = CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: the stream is live.
+        let asked =
+            self.with(|api| unsafe { call!(api, cuStreamIsCapturing(stream.raw(), &mut status)) });
+        asked.is_ok() && status != CU_STREAM_CAPTURE_STATUS_NONE
+    }
+
     fn enqueue_call(&self, stream: &Self::Stream, call: Box<dyn FnOnce() + Send>) -> Result<()> {
         as_callback(call, |run, data| {
             // SAFETY: the stream is live, and the function goes with its data.

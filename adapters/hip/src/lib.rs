@@ -73,12 +73,14 @@ unsafe impl Driver for HipDriver {
         Ok(())
     }
 
-    /// Otherwise a query from this thread would invalidate a graph that the application captures.
-    fn adopt_thread(&self) {
-        if let Some(exchange) = self.context.api.hipThreadExchangeStreamCaptureMode {
-            // SAFETY: the mode is a valid place to read and write.
-            unsafe { exchange(&mut { hipStreamCaptureModeRelaxed }) };
-        }
+    fn unobtrusively<T>(&self, calls: impl FnOnce() -> T) -> T {
+        let exchange = self.context.api.hipThreadExchangeStreamCaptureMode;
+        let mut mode = hipStreamCaptureModeRelaxed;
+        // SAFETY: `mode` is a valid place to read and write.
+        let mut swap = || exchange.map(|exchange| unsafe { exchange(&mut mode) });
+        let (swapped, outcome) = (swap() == Some(hipSuccess), calls());
+        swapped.then(swap);
+        outcome
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -50,6 +50,14 @@ impl Streams for HipDriver {
         self.with(|api| unsafe { call!(api, hipStreamSynchronize(stream.raw())) })
     }
 
+    fn is_captured(&self, stream: &Self::Stream) -> bool {
+        let mut status = hipStreamCaptureStatusNone;
+        // SAFETY: the stream is live.
+        let asked =
+            self.with(|api| unsafe { call!(api, hipStreamIsCapturing(stream.raw(), &mut status)) });
+        asked.is_ok() && status != hipStreamCaptureStatusNone
+    }
+
     fn enqueue_call(&self, stream: &Self::Stream, call: Box<dyn FnOnce() + Send>) -> Result<()> {
         as_callback(call, |run, data| {
             // SAFETY: the stream is live, and the function goes with its data.

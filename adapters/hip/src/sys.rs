@@ -1759,6 +1759,10 @@ pub const hipStreamCaptureModeGlobal: hipStreamCaptureMode = 0;
 pub const hipStreamCaptureModeThreadLocal: hipStreamCaptureMode = 1;
 pub const hipStreamCaptureModeRelaxed: hipStreamCaptureMode = 2;
 pub type hipStreamCaptureMode = ::core::ffi::c_uint;
+pub const hipStreamCaptureStatusNone: hipStreamCaptureStatus = 0;
+pub const hipStreamCaptureStatusActive: hipStreamCaptureStatus = 1;
+pub const hipStreamCaptureStatusInvalidated: hipStreamCaptureStatus = 2;
+pub type hipStreamCaptureStatus = ::core::ffi::c_uint;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct hipMemAllocationProp {
@@ -1927,6 +1931,7 @@ macro_rules! hip_functions {
                 hipGraphLaunch(graphExec: hipGraphExec_t, stream: hipStream_t);
                 hipGraphAddEventRecordNode(pGraphNode: *mut hipGraphNode_t, graph: hipGraph_t, pDependencies: *const hipGraphNode_t, numDependencies: usize, event: hipEvent_t);
                 hipGraphExecEventRecordNodeSetEvent(hGraphExec: hipGraphExec_t, hNode: hipGraphNode_t, event: hipEvent_t);
+                hipStreamIsCapturing(stream: hipStream_t, pCaptureStatus: *mut hipStreamCaptureStatus);
             }
             optional {
                 hipThreadExchangeStreamCaptureMode(mode: *mut hipStreamCaptureMode);

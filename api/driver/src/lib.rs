@@ -68,9 +68,11 @@ pub unsafe trait Driver: Memory + VirtualMemory + Interop {
     fn now(&self) -> HostTime {
         HostTime::now()
     }
-    /// Prepares the calling thread, one of the runtime's own, to use the driver without
-    /// disturbing the application.
-    fn adopt_thread(&self) {}
+    /// Makes calls that the application has not asked for. A query or a wait among them would
+    /// otherwise spoil a graph that it is capturing, on any stream and any thread.
+    fn unobtrusively<T>(&self, calls: impl FnOnce() -> T) -> T {
+        calls()
+    }
     /// Waits for all of the device's streams.
     fn synchronize(&self) -> Result<()>;
 }

@@ -15,6 +15,10 @@ pub trait Streams: Sized + Send + Sync + 'static {
     fn stream_done(&self, stream: &Self::Stream) -> Result<bool>;
     /// Waits for all work on the stream.
     fn synchronize_stream(&self, stream: &Self::Stream) -> Result<()>;
+    /// Whether the application is capturing the stream's work into a graph of its own.
+    fn is_captured(&self, _stream: &Self::Stream) -> bool {
+        false
+    }
     /// Enqueues a host function, which later work waits for. It may not call the driver.
     fn enqueue_call(&self, _stream: &Self::Stream, _call: Box<dyn FnOnce() + Send>) -> Result<()> {
         lacks("host tasks")

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use urtick_runtime::Driver;
 
-use crate::failure::{Result, guard};
+use crate::failure::{Result, guard, report};
 use crate::release;
 use crate::take::{Call, Named};
 use crate::ur::*;
@@ -22,7 +22,7 @@ macro_rules! named {
 
 /// Whether all that an entry point does is to give something back. At exit, and in a forked child,
 /// that is left to the system: the driver may be gone, and nobody needs the work that it would wait for.
-const fn only_releases(name: &str) -> bool {
+fn only_releases(name: &str) -> bool {
     matches!(
         name.as_bytes(),
         [.., b'R', b'e', b'l', b'e', b'a', b's', b'e']
@@ -33,6 +33,17 @@ const fn only_releases(name: &str) -> bool {
             | b"urVirtualMemFree"
             | b"urVirtualMemUnmap"
     )
+}
+
+/// The result of a call that is not made, at exit or in a forked child.
+#[cold]
+fn answer_at_exit(name: &str) -> Option<ur_result_t> {
+    let refuse = || {
+        let why = "a forked child cannot use the devices of its parent";
+        report(name, failure!(UR_RESULT_ERROR_DEVICE_NOT_AVAILABLE, "{why}"))
+    };
+    let is_refused = urtick_runtime::is_forked() && name != "urAdapterGetLastError";
+    if only_releases(name) { Some(UR_RESULT_SUCCESS) } else { is_refused.then(refuse) }
 }
 
 macro_rules! entry_points {
@@ -47,8 +58,8 @@ macro_rules! entry_points {
         }
 
         $(unsafe extern "C" fn $form<D: Driver>($($parameter: $type),*) -> ur_result_t {
-            if const { only_releases(stringify!($name)) } && urtick_runtime::is_exiting() {
-                return UR_RESULT_SUCCESS;
+            if urtick_runtime::is_exiting() && let Some(result) = answer_at_exit(stringify!($name)) {
+                return result;
             }
             // SAFETY: the caller keeps UR's contract for this function's arguments.
             guard(stringify!($name), || unsafe { Call::call(Api::<D>::$name, named!($($parameter)*)) })

@@ -168,19 +168,19 @@ impl<'a, D: Driver> Command<'a, D> {
 
     /// A profiling tag: one marker, after all earlier commands of the queue and before all later
     /// ones. Its event has times on any queue, with `queued == submit` and `start == end`.
-///
-/// ```
-/// # use urtick_runtime::*;
-/// # let platform = Platform::<urtick_host::HostDriver>::discover()?;
-/// # let context = Context::new(platform.devices())?;
-/// let queue = Queue::new(&context, &platform.devices()[0], QueueOptions::default())?;
-/// let pause = std::time::Duration::from_millis(2);
-/// let before = queue.submit(Command::tag(), &[])?;
-/// queue.post(Command::host_task(move || std::thread::sleep(pause)), &[])?;
-/// let after = queue.submit(Command::tag(), &[])?;
-/// assert!(after.end()? - before.end()? > pause / 2);
-/// # Ok::<(), Error>(())
-/// ```
+    ///
+    /// ```
+    /// # use urtick_runtime::*;
+    /// # let platform = Platform::<urtick_host::HostDriver>::discover()?;
+    /// # let context = Context::new(platform.devices())?;
+    /// let queue = Queue::new(&context, &platform.devices()[0], QueueOptions::default())?;
+    /// let pause = std::time::Duration::from_millis(2);
+    /// let before = queue.submit(Command::tag(), &[])?;
+    /// queue.post(Command::host_task(move || std::thread::sleep(pause)), &[])?;
+    /// let after = queue.submit(Command::tag(), &[])?;
+    /// assert!(after.end()? - before.end()? > pause / 2);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn tag() -> Self {
         Self(Kind::Tag)
     }

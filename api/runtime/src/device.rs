@@ -191,7 +191,10 @@ impl<D: Driver> Device<D> {
 
     /// Whether all commands of all queues are known to be done. This does not block.
     pub(crate) fn is_idle(&self) -> bool {
-        self.lanes().iter().all(|lane| lane.is_done(false).unwrap_or_else(runs_no_more))
+        let is_idle = |lane: &Arc<Lane<D>>| {
+            !lane.is_captured() && lane.is_done(false).unwrap_or_else(runs_no_more)
+        };
+        self.driver.unobtrusively(|| self.lanes().iter().all(is_idle))
     }
 
     /// Waits for all work, the application's own too, if there has been a queue. Returns whether

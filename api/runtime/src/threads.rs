@@ -13,6 +13,7 @@ pub(crate) struct Padded<T>(pub T);
 
 /// Drivers tear themselves down at exit, and a call into one that is doing so can crash.
 static EXITING: AtomicBool = AtomicBool::new(false);
+static FORKED: AtomicBool = AtomicBool::new(false);
 static IN_DRIVER: RwLock<()> = RwLock::new(());
 
 /// What is to be done at exit, once the threads have stopped.
@@ -31,6 +32,7 @@ extern "C" fn stop_all() {
 
 /// A forked child has none of the threads, may find their locks held, and cannot use the driver.
 extern "C" fn stop_child() {
+    FORKED.store(true, SeqCst);
     EXITING.store(true, SeqCst);
 }
 
@@ -41,6 +43,12 @@ extern "C" fn stop_child() {
 #[inline]
 pub fn is_exiting() -> bool {
     EXITING.load(SeqCst)
+}
+
+/// Whether the process is a forked child of the one that found the devices. It may not use them, nor
+/// any object of the runtime: a call could wait for ever.
+pub fn is_forked() -> bool {
+    FORKED.load(SeqCst)
 }
 
 fn register(once: &Once) {

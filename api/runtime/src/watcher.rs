@@ -61,7 +61,6 @@ impl<D: Driver> Watcher<D> {
     }
 
     fn run(&self, driver: &D, callbacks: &mpsc::Sender<Callback>) {
-        threads::unless_exiting(|| driver.adopt_thread());
         let (mut watches, mut pause) = (Vec::new(), PAUSES[0]);
         loop {
             let mut state = self.state.lock();
@@ -75,7 +74,8 @@ impl<D: Driver> Watcher<D> {
             watches.append(&mut state.0);
             drop(state);
 
-            let Some(due) = threads::unless_exiting(|| take_due(&mut watches)) else {
+            let look = || driver.unobtrusively(|| take_due(&mut watches));
+            let Some(due) = threads::unless_exiting(look) else {
                 // Dropping them would call the driver.
                 return std::mem::forget(watches);
             };

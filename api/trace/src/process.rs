@@ -30,23 +30,23 @@ pub struct Rank {
 impl Rank {
     /// This process's, if a launcher started it.
     pub fn current() -> Option<Self> {
-        let mut rank = Self::from(|name| Some(value_of(name)?.to_string_lossy().into()))?;
-        rank.job = rank.job.or_else(hydra_job);
-        Some(rank)
+        Self::from(|name| Some(value_of(name)?.to_string_lossy().into()), hydra_job)
     }
 
-    fn from(variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
+    fn from(
+        variable: impl Fn(&str) -> Option<String>,
+        hydra_job: fn() -> Option<String>,
+    ) -> Option<Self> {
         let number = |name| variable(name)?.parse().ok();
         LAUNCHERS.iter().find_map(|&(rank, ranks, job)| {
-            // A batch script has Slurm's rank too, but no step.
+            // A batch script and an interactive shell have Slurm's rank too, and can start many runs.
             let found =
-                number(rank).filter(|_| rank != "SLURM_PROCID" || number(ranks).is_some())?;
+                number(rank).filter(|_| rank != "SLURM_PROCID" || number(ranks) > Some(1))?;
             let job: Option<Vec<_>> = job.iter().map(|name| variable(name)).collect();
-            Some(Self {
-                rank: found,
-                ranks: number(ranks),
-                job: job.map(|parts| plain(&parts.join("-"))),
-            })
+            // Inside Slurm, Hydra's ranks can be of different steps, and two jobs of one.
+            let own = (rank == "PMI_RANK").then(hydra_job).flatten();
+            let job = own.or(job.map(|parts| plain(&parts.join("-"))));
+            Some(Self { rank: found, ranks: number(ranks), job })
         })
     }
 }
@@ -137,7 +137,7 @@ mod tests {
                 .split(' ')
                 .find_map(|it| Some(it.strip_prefix(name)?.strip_prefix('=')?.into()))
         };
-        Rank::from(variable).map(|it| (it.rank, it.ranks, it.job))
+        Rank::from(variable, || Some("port".into())).map(|it| (it.rank, it.ranks, it.job))
     }
 
     #[test]
@@ -152,6 +152,11 @@ mod tests {
             rank(&format!("{script} OMPI_COMM_WORLD_RANK=1 PMIX_NAMESPACE=../a@1")),
             Some((1, None, Some("---a-1".into())))
         );
-        assert_eq!(rank(&format!("{script} PMI_RANK=1 PMI_SIZE=2")), Some((1, Some(2), None)));
+        let shell = format!("{script} SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1");
+        assert_eq!(rank(&shell), None);
+        assert_eq!(
+            rank(&format!("{shell} PMI_RANK=1 PMI_SIZE=2")),
+            Some((1, Some(2), Some("port".into())))
+        );
     }
 }

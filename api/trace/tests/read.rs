@@ -389,6 +389,8 @@ fn each_finding_comes_only_where_it_applies() {
         ["pageable-copies"]
     );
     assert!(findings(kernel(0), 5000, 900_000, false).is_empty());
+    // With kernels still ahead of the one that is waited for, the device does not idle.
+    assert!(findings(kernel(0), 5000, 900_000, true).is_empty());
     assert!(
         findings(Work::Copy(1 << 20, Memory::Pinned, Memory::Device), 1_000_000, 1000, false)
             .is_empty()

@@ -18,6 +18,7 @@ cases![
     events_order_work_both_ways,
     a_native_command_in_a_graph_may_allocate,
     the_applications_capture_is_not_disturbed,
+    a_queues_stream_can_be_captured,
     an_events_handle_stays_its_own,
     native_memory_is_known_and_can_be_a_buffer,
     modules_and_kernels_come_back_and_run,
@@ -383,21 +384,53 @@ fn a_native_command_in_a_graph_may_allocate(rig: &Rig) {
 }
 
 /// In the strictest mode a wait or query from any thread spoils a capture. Meanwhile a timed
-/// command runs and ends, with a callback, so an adapter's own threads have work to do.
+/// command runs and ends, with a callback, so an adapter's own threads have work to do, and so many
+/// follow it that submission looks for markers to use again.
 fn the_applications_capture_is_not_disturbed(rig: &Rig) {
     extern "C" fn nothing(_: ur_event_handle_t, _: ur_execution_info_t, _: *mut c_void) {}
     let (vendor, queue, data) = (Vendor::of(rig), rig.queue(PROFILING), rig.upload(&[0_u32]));
     if !vendor.is_cuda || !vendor.has("cuStreamBeginCapture_v2") {
         skip("this needs NVIDIA's driver");
     }
+    let short = rig.spin(0).0;
     let (stream, event, mut graph) =
         (vendor.stream(), queue.launch(rig.spin(100_000_000).0, 1, &[]), 0_usize);
     call!(urEventSetCallback(event.0, UR_EXECUTION_INFO_COMPLETE, Some(nothing), null_mut()));
     vendor.call(["cuStreamBeginCapture_v2", ""], &[stream, 0]);
     vendor.fill(stream, data as usize, 1, 1);
+    (0..200).for_each(|_| drop(queue.launch(short, 1, &[])));
     std::thread::sleep(std::time::Duration::from_millis(2500));
     vendor.call(["cuStreamEndCapture", ""], &[stream, (&raw mut graph).expose_provenance()]);
     vendor.call(["cuGraphDestroy", ""], &[graph]);
     vendor.call(["cuStreamDestroy_v2", ""], &[stream]);
     event.times().ordered();
+}
+
+/// The graph has the queue's commands, and nothing of the adapter's own.
+fn a_queues_stream_can_be_captured(rig: &Rig) {
+    let (vendor, queue, kernel) = (Vendor::of(rig), rig.queue(PROFILING), rig.spin(0).0);
+    if vendor.is_cuda && !vendor.has("cuStreamBeginCapture_v2") {
+        skip("this needs NVIDIA's driver");
+    }
+    let (stream, before) =
+        (get!(urQueueGetNativeHandle(queue.0, null_mut())), queue.launch(kernel, 1, &[]));
+    let [mut graph, mut nodes] = [0_usize; 2];
+    vendor.call(["cuStreamBeginCapture_v2", "hipStreamBeginCapture"], &[stream, 0]);
+    for _ in 0..150 {
+        Launch::new(queue, kernel, &[1]).post();
+        queue.launch(kernel, 1, &[]);
+    }
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    vendor.call(
+        ["cuStreamEndCapture", "hipStreamEndCapture"],
+        &[stream, (&raw mut graph).expose_provenance()],
+    );
+    vendor.call(
+        ["cuGraphGetNodes", "hipGraphGetNodes"],
+        &[graph, 0, (&raw mut nodes).expose_provenance()],
+    );
+    vendor.call(["cuGraphDestroy", "hipGraphDestroy"], &[graph]);
+    assert_eq!(nodes, 300);
+    let after = queue.launch(kernel, 1, &[]).times().ordered();
+    assert!(before.times().ordered().end <= after.start);
 }

@@ -66,6 +66,10 @@ pub fn cuLaunchHostFunc(handle: CUstream, function: CUhostFn, data: *mut c_void)
         .enqueue_call(&*stream(handle)?, Box::new(move || unsafe { function(data.as_ptr()) })))
 }
 
+pub fn cuStreamIsCapturing(handle: CUstream, out: Out<CUstreamCaptureStatus>) -> Result {
+    stream(handle).and_then(|_| out.put(CU_STREAM_CAPTURE_STATUS_NONE))
+}
+
 pub fn cuStreamQuery(handle: CUstream) -> Result {
     check(ran(sound_engine()?.stream_done(&*stream(handle)?))?, CUDA_ERROR_NOT_READY)
 }

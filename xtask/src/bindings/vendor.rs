@@ -25,7 +25,7 @@ const CUDA_REQUIRED: &str = "cuInit cuDriverGetVersion cuGetErrorName cuGetError
     cuGraphCreate cuGraphDestroy cuGraphAddEmptyNode cuGraphAddKernelNode cuGraphAddMemcpyNode \
     cuGraphAddMemsetNode cuGraphAddChildGraphNode cuGraphInstantiateWithFlags cuGraphExecDestroy \
     cuGraphExecKernelNodeSetParams cuGraphLaunch cuGraphAddEventRecordNode \
-    cuGraphExecEventRecordNodeSetEvent";
+    cuGraphExecEventRecordNodeSetEvent cuStreamIsCapturing";
 /// The functions that older drivers lack.
 const CUDA_OPTIONAL: &str =
     "cuFuncGetParamInfo cuFuncGetName cuLaunchKernelEx cuGraphAddNode_v2 cuEventElapsedTime_v2";
@@ -51,7 +51,7 @@ const HIP_REQUIRED: &str = "hipInit hipRuntimeGetVersion hipDrvGetErrorName hipG
     hipGraphGetNodes hipGraphCreate hipGraphDestroy hipGraphAddEmptyNode hipGraphAddKernelNode \
     hipGraphAddMemcpyNode hipGraphAddMemcpyNode1D hipGraphAddMemsetNode hipGraphAddChildGraphNode \
     hipGraphInstantiateWithFlags hipGraphExecDestroy hipGraphExecKernelNodeSetParams hipGraphLaunch \
-    hipGraphAddEventRecordNode hipGraphExecEventRecordNodeSetEvent";
+    hipGraphAddEventRecordNode hipGraphExecEventRecordNodeSetEvent hipStreamIsCapturing";
 const HIP_OPTIONAL: &str = "hipThreadExchangeStreamCaptureMode hipMemPrefetchAsync hipMemAdvise";
 
 pub fn cuda(sdk: &Sdk) -> Result<String> {

@@ -82,10 +82,13 @@ impl<D: Driver> Api<D> {
             _ => Err(Failure::unknown("execution status", state))?,
         };
         let (kept, data) = (event.share(), data.unwrap_or_default());
-        // SAFETY: the application gave this function, with its data, to be called so.
-        Ok(event
-            .inner
-            .on_status(status, move || unsafe { callback(kept.raw(), state, data.as_ptr()) })?)
+        let call = move || {
+            // SAFETY: the application gave this function, with its data, to be called so.
+            unsafe { callback(kept.raw(), state, data.as_ptr()) };
+            // It may be all that keeps its queue.
+            rt::is_exiting().then(|| std::mem::forget(kept));
+        };
+        Ok(event.inner.on_status(status, call)?)
     }
 
     pub fn urEventRetain(event: Lent<Event<D>>) -> Result {

@@ -13,7 +13,7 @@ use urtick_driver::{
 };
 
 use super::{Bounds, ProfilingStream, nanos};
-use crate::Device;
+use crate::{Device, threads};
 
 /// How many kernels are timed in each of the two states of a stream, and how long each runs.
 const KERNELS: usize = 24;
@@ -24,6 +24,8 @@ const HEAD_START: i64 = 400_000;
 const MAX_SHARE: i64 = 12_000;
 const MAX_LEAD: i64 = 4000;
 const MAX_SPREAD: i64 = 1500;
+/// The longest that the making of a queue waits for the measurement.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// What markers add to a duration on one device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,16 +87,17 @@ impl<D: Driver> Device<D> {
             return;
         }
         self.clock.calibration.get_or_init(|| {
-            // On a thread of its own it cannot disturb a graph that the application is capturing.
+            // Loading a kernel can wait for work of the application's own, so a thread does it.
             let (device, (tell, told)) = (Arc::clone(self), mpsc::channel());
             let measure = move || {
-                device.driver.adopt_thread();
-                let found = device.measure(image);
+                let found = threads::unless_exiting(|| {
+                    device.driver.unobtrusively(|| device.measure(image))
+                });
                 drop(device);
                 let _ = tell.send(found);
             };
             spawn_without_signals("urtick-measure", measure).ok()?;
-            told.recv().ok()?.ok()?
+            told.recv_timeout(PATIENCE).ok()??.ok()?
         });
     }
 

@@ -68,8 +68,11 @@ impl<D: Driver> Keeper<D> {
         timelines.retain_mut(|(timeline, seen)| {
             let Some(timeline) = timeline.upgrade() else { return false };
             // A failure is reported to whoever waits for these commands.
-            let failed = tend_timeline(&timeline).is_err();
-            timeline.tend_trace();
+            let failed = timeline.device.driver.unobtrusively(|| {
+                let tended = tend_timeline(&timeline);
+                timeline.tend_trace();
+                tended.is_err()
+            });
             is_traced = timeline.trace.is_some();
             let before = std::mem::replace(seen, timeline.count());
             until_due = timeline.device.clock.due() - timeline.device.now();
@@ -89,12 +92,7 @@ impl<D: Driver> Keeper<D> {
     }
 
     fn run(&self) {
-        let look = || {
-            let first = self.state.lock().timelines.iter().find_map(|(it, _)| it.upgrade());
-            first.inspect(|timeline| timeline.device.driver.adopt_thread());
-            self.tend()
-        };
-        while let Some(pause) = threads::unless_exiting(look) {
+        while let Some(pause) = threads::unless_exiting(|| self.tend()) {
             let mut state = self.state.lock();
             match pause {
                 _ if state.stopped => return,
@@ -111,10 +109,10 @@ fn tend_timeline<D: Driver>(timeline: &Arc<Timeline<D>>) -> Result<()> {
 
     // Bisect for the last command that is done. Most often it is the last of all.
     let mut pending = timeline.count();
-    if !timeline.poll(pending)? {
+    if !timeline.peek(pending)? {
         while timeline.finished() + 1 < pending {
             let middle = timeline.finished().midpoint(pending);
-            if !timeline.poll(middle)? {
+            if !timeline.peek(middle)? {
                 pending = middle;
             }
         }

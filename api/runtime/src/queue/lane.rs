@@ -72,6 +72,15 @@ impl<D: Driver> Lane<D> {
         self.exposed.load(Relaxed)
     }
 
+    /// Whether its commands now go into a graph of the application's, and do not run.
+    #[inline]
+    pub fn is_captured(&self) -> bool {
+        self.is_exposed() && {
+            let (detached, driver) = (self.detached.read(), &self.timeline.device.driver);
+            self.stream.get().is_some_and(|stream| !*detached && driver.is_captured(stream))
+        }
+    }
+
     pub fn expose(&self) {
         self.exposed.store(true, Relaxed);
     }

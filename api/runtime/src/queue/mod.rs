@@ -199,7 +199,6 @@ impl<D: Driver> Queue<D> {
         let mut site = Site::new(&self.context, &self.device);
         let (memories, mut command) = (command.memories(&site), command.prepare(&mut site)?);
         let migration = Migration::plan(&site)?;
-        let timed = request.event && (self.options.profiling || request.timed || command.is_tag);
 
         let mut after = SmallVec::<[_; 4]>::new();
         request.after.iter().filter_map(|it| it.dependency()).for_each(|it| after.push(it));
@@ -207,8 +206,10 @@ impl<D: Driver> Queue<D> {
             joins: command.ordering.joins && (request.after.is_empty() || command.is_tag),
             copies: &[],
             needs_record: request.event,
-            is_profiled: timed,
+            is_profiled: request.event
+                && (self.options.profiling || request.timed || command.is_tag),
             note: None,
+            is_captured: false,
             queued,
         };
         if let Some(Job::Graph(graph)) = &command.job {
@@ -222,7 +223,11 @@ impl<D: Driver> Queue<D> {
 
         let mut order = self.lock()?;
         let index = self.choose_lane(&mut order, &after);
-        let note = self.note(&command, memories, queued);
+        if self.lanes[index].is_captured() {
+            (plan.is_captured, plan.is_profiled, plan.queued) = (true, false, None);
+            plan.needs_record.then(|| self.lanes[index].timeline.capture_next());
+        }
+        let (note, timed) = (self.note(&command, memories, plan.queued), plan.is_profiled);
         plan.note = note.as_ref();
         let blocked = memories.is_pageable().then(|| {
             Blocked::begin(&self.device, WaitKind::Copy, || {
@@ -282,12 +287,7 @@ impl<D: Driver> Queue<D> {
         if std::mem::replace(&mut self.order.lock().closed, true) {
             return;
         }
-        self.lanes[0]
-            .timeline
-            .trace
-            .iter()
-            .flat_map(|it| &it.batcher)
-            .for_each(|it| it.close_surely());
+        self.close_batch();
         let blocked = self.blocked(WaitKind::Queue, 0..self.lanes.len());
         let finished = Vec::from_iter((0..self.lanes.len()).map(|index| self.finish_lane(index)));
         drop(blocked);
@@ -330,6 +330,10 @@ impl<D: Driver> Queue<D> {
         }
         let (count, waits) = {
             let Some(order) = lock()? else { return Ok(false) };
+            // A marker of the tracer's may follow that command, and is none of the queue's work.
+            if !wait && order.is_finished(index) && !self.lanes[index].is_exposed() {
+                return Ok(true);
+            }
             (timeline.count(), order.waits(index))
         };
         if !self.lanes[index].is_done(wait)? {

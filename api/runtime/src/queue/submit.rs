@@ -30,6 +30,8 @@ pub(super) struct Plan<'a> {
     /// Whether its event has times.
     pub is_profiled: bool,
     pub note: Option<&'a Note>,
+    /// Whether the application is capturing its stream. It then has no times.
+    pub is_captured: bool,
     pub queued: Option<HostTime>,
 }
 
@@ -66,6 +68,12 @@ impl<D: Driver> Order<D> {
     /// Notes that something has come after a lane's last marker, which then starts no command.
     pub fn interrupt(&mut self, lane: usize) {
         self.tails[lane].heel = None;
+    }
+
+    /// Whether the host has seen a lane's last command done.
+    pub fn is_finished(&self, lane: usize) -> bool {
+        let Tail { last, waits, .. } = &self.tails[lane];
+        waits.is_empty() && last.as_ref().is_some_and(|it| it.is_finished())
     }
 
     /// What a lane has waited for since its last marker.
@@ -106,7 +114,7 @@ impl<D: Driver> Queue<D> {
         if plan.joins || !after.is_empty() || order.tails[index].barrier.is_some() {
             self.order_after(order, index, after, plan.joins)?;
         }
-        let is_apart = self.device.trace.is_some() && plan.note.is_none();
+        let is_apart = self.device.trace.is_some() && plan.note.is_none() && !plan.is_captured;
         let record = if is_apart {
             self.issue_traced(order, index, command, plan)?
         } else {
@@ -224,6 +232,9 @@ impl<D: Driver> Queue<D> {
     /// Notes that the application has the first lane's stream.
     pub(super) fn expose(&self, order: &mut Order<D>) -> Result<()> {
         ensure!(!order.closed, InvalidOperation, "the queue is closed");
+        if !self.lanes[0].is_exposed() {
+            self.close_batch();
+        }
         self.lanes[0].expose();
         order.interrupt(0);
         self.order_after(order, 0, &[], false)

@@ -44,6 +44,8 @@ pub(crate) struct Timeline<D: Driver> {
     /// How many commands have taken each step. Written under the step's lock, read without.
     finished: AtomicU64,
     settled: AtomicU64,
+    /// The last command whose marker went into a graph of the application's.
+    captured: AtomicU64,
     /// The first command that will never finish, and why.
     failure: OnceCell<(u64, Error)>,
     pub profiling: Arc<ProfilingStream<D>>,
@@ -115,8 +117,8 @@ impl<D: Driver> Timeline<D> {
         });
         let (entries, notes, legacy, spare, reached) = Default::default();
         let settling = Mutex::new(Settling { entries, notes, legacy, spare, reached });
-        let (finished, settled, failure) = Default::default();
-        Self { state, settling, finished, settled, failure, profiling, device, trace }
+        let (finished, settled, captured, failure) = Default::default();
+        Self { state, settling, finished, settled, captured, failure, profiling, device, trace }
     }
 
     pub fn finished(&self) -> u64 {
@@ -174,7 +176,7 @@ impl<D: Driver> Timeline<D> {
             state.reclaim_at = number + RECLAIM_LAG;
             drop(state);
             // The command is submitted whatever this finds. A fault will come up at a wait.
-            let _ = self.reclaim(number - RECLAIM_LAG);
+            let _ = self.device.driver.unobtrusively(|| self.reclaim(number - RECLAIM_LAG));
         }
         record
     }
@@ -182,7 +184,7 @@ impl<D: Driver> Timeline<D> {
     #[inline(never)]
     fn reclaim(self: &Arc<Self>, through: u64) -> Result<()> {
         loop {
-            let number = self.finished() + RECLAIM_BATCH;
+            let number = self.finished().max(self.captured.load(Acquire)) + RECLAIM_BATCH;
             if number > through || !self.poll(number)? {
                 return Ok(());
             }
@@ -205,6 +207,20 @@ impl<D: Driver> Timeline<D> {
             entry.pending = asked;
         }
         Ok(done)
+    }
+
+    /// The same, unasked. A question about a captured marker would spoil the capture.
+    pub fn peek(self: &Arc<Self>, number: u64) -> Result<bool> {
+        if number > self.captured.load(Acquire) {
+            self.poll(number)
+        } else {
+            Ok(number <= self.finished())
+        }
+    }
+
+    /// Notes that the next command's marker is going to be captured.
+    pub fn capture_next(&self) {
+        self.captured.store(self.count() + 1, Release);
     }
 
     /// Whether the device is known to have begun a command. This does not block. Without a start
@@ -310,6 +326,7 @@ impl<D: Driver> Timeline<D> {
             state.entries.shrink_to(SETTLE_BATCH as usize * 4);
             state.notes.shrink_to(SETTLE_BATCH as usize * 4);
             state.reached.shrink_to(SETTLE_BATCH as usize * 4);
+            state.spare.truncate(SPARE_RECORDS[0]);
         }
         !state.tracked
     }

@@ -61,20 +61,19 @@ impl<D: Driver> Queue<D> {
         let batcher = timeline.trace.as_ref().and_then(|it| it.batcher.as_ref());
         match (&mut command.job, batcher) {
             (Some(Job::Graph(graph)), _) => {
-                batcher.inspect(|it| it.close_surely());
-                let (lap, work) = (graph.next_lap(device)?, Work::Graph(graph.len() as u64));
+                self.close_batch();
+                let (mut lap, work) = (graph.next_lap(device)?, Work::Graph(graph.len() as u64));
                 let stopwatch = Stopwatch::start(device, stream, timeline.next_place(), work);
                 order.interrupt(index);
                 let issued = self.issue_apart(order, index, command, plan);
                 order.interrupt(index);
-                match (stopwatch.and_then(|it| it.submitted(device, stream, issued.is_ok())), lap) {
-                    (Some(mut stopwatch), lap) => {
-                        stopwatch.lap = lap;
-                        timeline.keep(stopwatch);
-                    }
-                    (None, Some(lap)) => timeline.keep_lap(lap, timeline.count()),
-                    (None, None) => {}
+                let stopwatch =
+                    stopwatch.and_then(|it| it.submitted(device, stream, issued.is_ok()));
+                if let Some(mut stopwatch) = stopwatch {
+                    stopwatch.lap = lap.take_if(|it| it.is_read());
+                    timeline.keep(stopwatch);
                 }
+                lap.into_iter().for_each(|lap| timeline.keep_lap(lap, timeline.count()));
                 issued
             }
             (Some(_), Some(batcher)) => {
@@ -120,6 +119,16 @@ impl<D: Driver> Queue<D> {
                 .map(|lane| lane.timeline.last_place());
             own.chain(waits.into_iter().map(|it| it.timeline.place(it.number))).flatten()
         })
+    }
+
+    /// Ends the batch of a coarse trace.
+    pub(super) fn close_batch(&self) {
+        self.lanes[0]
+            .timeline
+            .trace
+            .iter()
+            .flat_map(|it| &it.batcher)
+            .for_each(|it| it.close_surely());
     }
 
     /// Writes what a destructor has waited for, after the exit has begun.

@@ -2,7 +2,8 @@
 //!
 //! A marker after every command would cost what a fine trace does. But one that is recorded only at
 //! the synchronisation is late if the device has finished long before. So a marker is also put
-//! after a command that comes alone, and by the keeper when the queue has fallen quiet.
+//! after a command that comes alone, and by the keeper when the queue has fallen quiet. On a stream
+//! that the application has, every command gets one: later it may hold other work, or be captured.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,12 +21,14 @@ use crate::sync::{Mutex, MutexGuard};
 
 /// A command gets a marker if none has for this long.
 const SPARSE: Duration = Duration::from_micros(250);
-/// A batch ends after this long in any case, so that a program that never waits leaves a trace.
-const LONGEST: Duration = Duration::from_secs(1);
+/// A batch ends after this long in any case, so that a program that is killed loses little.
+const LONGEST: Duration = Duration::from_millis(150);
 
 pub(crate) struct Batcher<D: Driver> {
     batch: Mutex<Option<Batch<D>>>,
     is_open: AtomicBool,
+    /// Taken before `batch` is tried, so that only a submission makes that fail.
+    ending: Mutex<()>,
 }
 
 struct Batch<D: Driver> {
@@ -39,7 +42,7 @@ struct Batch<D: Driver> {
 
 impl<D: Driver> Batcher<D> {
     pub fn new() -> Self {
-        Self { batch: Mutex::new(None), is_open: AtomicBool::new(false) }
+        Self { batch: Mutex::new(None), is_open: AtomicBool::new(false), ending: Mutex::new(()) }
     }
 
     pub fn is_open(&self) -> bool {
@@ -57,13 +60,16 @@ impl<D: Driver> Batcher<D> {
     ) -> Result<(T, bool)> {
         let (device, mut open) = (&*lane.timeline.device, self.batch.lock());
         let now = device.now();
+        if open.as_ref().is_some_and(|it| now - it.stopwatch.began > LONGEST) {
+            self.end(&mut open);
+        }
         let Some(batch) = open.as_mut() else { return self.open(open, lane, stream, issue) };
         let known = batch.lanes.iter().position(|it| Arc::ptr_eq(it, lane));
         let Some(index) = known.or_else(|| batch.join(lane, stream)) else {
             return Ok((issue(false)?, false));
         };
         let issued = issue(known.is_none())?;
-        let is_alone = now - batch.marked > SPARSE;
+        let is_alone = now - batch.marked > SPARSE || lane.is_exposed();
         batch.stopwatch.parts[index].end =
             is_alone.then(|| device.record(stream, MarkerKind::Time).ok()).flatten();
         (batch.commands, batch.submitted) = (batch.commands + 1, now);
@@ -96,6 +102,7 @@ impl<D: Driver> Batcher<D> {
 
     /// Ends the batch, unless a submission is under way: a wait may not wait for that.
     pub fn close(&self) {
+        let _only_one = self.ending.lock();
         if let Some(mut open) = self.batch.try_lock() {
             self.end(&mut open);
         }
@@ -107,16 +114,15 @@ impl<D: Driver> Batcher<D> {
     }
 
     pub fn tend(&self, device: &Device<D>, is_exiting: bool) {
+        let _only_one = self.ending.lock();
         let Some(mut open) = self.batch.try_lock() else { return };
         let (Some(batch), Some(trace), now) = (open.as_mut(), &device.trace, device.now()) else {
             return;
         };
-        // The application may be capturing a stream that it has, and a marker would spoil that.
-        let is_own = batch.lanes.iter().all(|lane| !lane.is_exposed());
         let is_over = now - batch.stopwatch.began > LONGEST || now >= trace.tracer.window.end;
-        if is_exiting || (is_own && is_over) {
+        if is_exiting || is_over {
             self.end(&mut open);
-        } else if is_own && now - batch.submitted > TICK / 8 {
+        } else if now - batch.submitted > TICK / 8 {
             batch.mark();
         }
     }

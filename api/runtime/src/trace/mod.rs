@@ -34,7 +34,7 @@ pub(crate) use stopwatch::{Stopwatch, StreamTrace};
 
 /// How often the keeper reads what has finished.
 pub(crate) const TICK: Duration = Duration::from_millis(4);
-/// With so many traced commands not yet read, further ones are dropped. This bounds the memory.
+/// With so many traced commands, or nodes, not yet read, further ones are dropped. This bounds the memory.
 const MAX_UNREAD: u64 = 65536;
 /// Names are written again once so many bytes of them have been remembered.
 const MAX_NAME_BYTES: usize = 4 << 20;
@@ -53,6 +53,8 @@ pub(crate) struct Tracer {
     /// different threads count them.
     begun: Padded<AtomicU64>,
     ended: Padded<AtomicU64>,
+    /// How many markers of graphs' nodes are still to be read.
+    unread_nodes: AtomicU64,
     /// Whether the process is exiting.
     closing: AtomicBool,
     names: Mutex<Names>,
@@ -92,7 +94,7 @@ impl Tracer {
         spawn_without_signals("urtick-trace", move || writer.run(process, first, || clock.sync()))
             .map_err(|cause| error!(OutOfResources, "cannot start the tracer's thread: {cause}"))?;
         let window = now + options.delay..now + options.delay + options.duration;
-        let (queues, begun, ended, closing, names) = Default::default();
+        let (queues, begun, ended, unread_nodes, closing, names) = Default::default();
         Ok(Some(Arc::new(Self {
             recorder,
             level,
@@ -101,6 +103,7 @@ impl Tracer {
             queues,
             begun,
             ended,
+            unread_nodes,
             closing,
             names,
         })))
@@ -156,6 +159,14 @@ impl Tracer {
             false => return false,
         }
         has_room
+    }
+
+    /// Whether the nodes of a graph that is launched now are traced.
+    fn admits_nodes(&self, now: HostTime) -> bool {
+        let (is_wanted, has_room) =
+            (self.window.contains(&now), self.unread_nodes.load(Relaxed) < MAX_UNREAD);
+        (is_wanted && !has_room).then(|| self.recorder.count_dropped());
+        is_wanted && has_room
     }
 
     /// For a command that was refused.

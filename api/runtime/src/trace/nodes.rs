@@ -1,6 +1,7 @@
 //! Times the nodes of a graph, with nodes that record markers.
 //!
-//! Those get new markers for every launch, so that any number of launches can be in flight.
+//! Those get new markers for every launch that is read, so that any number can be in flight. Other
+//! launches share theirs.
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use super::stopwatch::{interval, trimmed};
 use crate::Device;
 use crate::clock::Bounds;
 use crate::spares::Marker;
+use crate::sync::atomic::{AtomicU64, Ordering};
 
 /// The marker nodes of a graph in a fine trace.
 pub(crate) struct NodeTimes<D: Driver> {
@@ -19,6 +21,8 @@ pub(crate) struct NodeTimes<D: Driver> {
     timed: Arc<Vec<Timed>>,
     /// The markers that the executable has now.
     bound: Option<Arc<Markers<D>>>,
+    /// Whether no launch is read by them.
+    is_shared: bool,
 }
 
 /// A command of the graph, and its points.
@@ -41,12 +45,16 @@ impl<D: Driver> Drop for Markers<D> {
     }
 }
 
-/// What it takes to read one launch.
-pub(crate) struct Lap<D: Driver>(Arc<Markers<D>>, Arc<Vec<Timed>>);
+/// The markers of one launch.
+pub(crate) struct Lap<D: Driver> {
+    markers: Arc<Markers<D>>,
+    /// If it is to be read. It then counts among the tracer's unread nodes.
+    timed: Option<Arc<Vec<Timed>>>,
+}
 
 impl<D: Driver> NodeTimes<D> {
     pub fn new() -> Self {
-        Self { points: Vec::new(), timed: Arc::default(), bound: None }
+        Self { points: Vec::new(), timed: Arc::default(), bound: None, is_shared: false }
     }
 
     /// The point at which a command that follows `after` starts. That is the end of the one before
@@ -108,28 +116,58 @@ impl<D: Driver> NodeTimes<D> {
         device: &Arc<Device<D>>,
         executable: &D::Executable,
     ) -> Result<Lap<D>> {
+        let is_read = device.trace.as_ref().is_some_and(|it| it.tracer.admits_nodes(device.now()));
+        if let Some(markers) = self.bound.clone().filter(|_| self.is_shared && !is_read) {
+            return Ok(Lap { markers, timed: None });
+        }
         let new =
             self.points.iter().map(|_| device.spares.take_marker(&device.driver, MarkerKind::Time));
         let markers = Arc::new(Markers(Arc::clone(device), new.collect::<Result<_>>()?));
         let earlier = self.bound.replace(Arc::clone(&markers));
+        self.is_shared = false;
         for (&(node, _), marker) in self.points.iter().zip(&markers.1) {
             // SAFETY: the node is the executable's, and `bound` keeps the marker.
             unsafe { device.driver.update_marker(executable, node, marker) }?;
         }
         drop(earlier);
-        Ok(Lap(markers, Arc::clone(&self.timed)))
+        self.is_shared = !is_read;
+        let lap = Lap { markers, timed: is_read.then(|| Arc::clone(&self.timed)) };
+        lap.count(AtomicU64::fetch_add);
+        Ok(lap)
+    }
+}
+
+impl<D: Driver> Drop for Lap<D> {
+    fn drop(&mut self) {
+        self.count(AtomicU64::fetch_sub);
     }
 }
 
 impl<D: Driver> Lap<D> {
+    pub fn is_read(&self) -> bool {
+        self.timed.is_some()
+    }
+
+    pub(super) fn shares_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.markers, &other.markers)
+    }
+
+    fn count(&self, change: fn(&AtomicU64, u64, Ordering) -> u64) {
+        let Markers(device, markers) = &*self.markers;
+        if let Some(trace) = device.trace.as_ref().filter(|_| self.is_read()) {
+            change(&trace.tracer.unread_nodes, markers.len() as u64, Ordering::Relaxed);
+        }
+    }
+
     /// The launch is done.
     pub(super) fn read(&self, bounds: Bounds) -> Result<Vec<(Work, Interval)>> {
-        let Markers(device, markers) = &*self.0;
+        let Markers(device, markers) = &*self.markers;
         let time = |marker| Ok(device.clock.map([device.elapsed_time(marker)?], bounds)[0].host);
         let times: Vec<_> = markers.iter().map(time).collect::<Result<_>>()?;
         Ok(self
-            .1
+            .timed
             .iter()
+            .flat_map(|it| it.iter())
             .map(|it| (it.work, interval(trimmed(device, it.work, times[it.start], times[it.end]))))
             .collect())
     }

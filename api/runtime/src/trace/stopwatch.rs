@@ -118,11 +118,14 @@ pub(crate) struct StreamTrace<D: Driver> {
     running: Mutex<VecDeque<Stopwatch<D>>>,
     /// Each with the number of its launch.
     untraced: Mutex<VecDeque<(u64, Lap<D>)>>,
+    /// Held while a stopwatch is out of `running`, so that a queue that closes misses none.
+    reading: Mutex<()>,
 }
 
 impl<D: Driver> StreamTrace<D> {
     pub fn new(track: Track, batcher: Option<Arc<Batcher<D>>>) -> Self {
-        Self { track, batcher, running: Mutex::default(), untraced: Mutex::default() }
+        let (running, untraced, reading) = Default::default();
+        Self { track, batcher, running, untraced, reading }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -156,10 +159,11 @@ impl<D: Driver> Timeline<D> {
 
     /// Keeps the markers of a launch that is not traced until it is done.
     pub fn keep_lap(self: &Arc<Self>, lap: Lap<D>, number: u64) {
-        self.trace
-            .iter()
-            .zip([(number, lap)])
-            .for_each(|(trace, it)| trace.untraced.lock().push_back(it));
+        let Some(trace) = &self.trace else { return };
+        let mut untraced = trace.untraced.lock();
+        untraced.pop_back_if(|it| it.1.shares_with(&lap));
+        untraced.push_back((number, lap));
+        drop(untraced);
         self.attend();
     }
 
@@ -179,8 +183,9 @@ impl<D: Driver> Timeline<D> {
             batcher.tend(&self.device, trace.tracer.is_closing());
         }
         while own.untraced.lock().pop_front_if(|it| it.0 <= self.finished()).is_some() {}
-        let next = || own.running.lock().pop_front();
-        while let Some(first) = next() {
+        let (_only_reader, count) = (own.reading.lock(), own.running.lock().len());
+        // Those that come meanwhile wait for the next look, or other streams would get none.
+        for first in (0..count).map_while(|_| own.running.lock().pop_front()) {
             match first.is_done(&self.device) {
                 Ok(true) => {
                     self.profiling.sample_if_due();

@@ -182,15 +182,21 @@ impl Run {
                 }
             }
             let runs = BTreeSet::from_iter(files[first..].iter().map(|file| &file.process.run));
-            if let Some(run) = runs.last().filter(|_| runs.len() > 1) {
-                let example = path.join(format!("{run}.*"));
+            if runs.len() > 1 {
+                let each = runs.iter().take(8).map(|run| names::shell_word(&path.join(run)) + ".*");
+                let (count, each) = (runs.len(), Vec::from_iter(each).join(" or "));
                 return Err(Error(format!(
-                    "{path:?} holds {} runs: name the files of one, such as {example:?}",
-                    runs.len()
+                    "{path:?} holds {count} runs: name the files of one, as {each}"
                 )));
             }
         }
-        files.sort_by_key(|file| (file.process.rank, file.process.pid));
+        // Of two copies the longer has more.
+        files.sort_by_key(|file| std::cmp::Reverse(file.size));
+        let mut sources = BTreeSet::new();
+        let is_copy = |it: &mut File| !sources.insert((it.process.file_name(), it.first.time));
+        let copies = files.extract_if(.., is_copy);
+        unread.extend(copies.map(|it| Error(format!("{:?} is a copy of another trace", it.path))));
+        files.sort_by_key(|file| (file.process.rank, file.process.pid, file.first.time));
         let Some(reference) = files.first().cloned() else {
             return Err(unread
                 .into_iter()
@@ -242,6 +248,10 @@ impl Run {
     ];
             all.extend(own.into_iter().flatten());
         }
+        let runs = BTreeSet::from_iter(self.files.iter().map(|file| &file.process.run)).len();
+        all.extend(
+            (runs > 1).then(|| format!("These are the traces of {runs} runs, taken together.")),
+        );
         let found =
             BTreeSet::from_iter(self.files.iter().filter_map(|file| file.process.rank)).len();
         let ranks = self.files[0].process.ranks.filter(|&ranks| ranks as usize > found);

@@ -131,6 +131,13 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// A path as one word of a shell's command, and safe to print.
+pub fn shell_word(path: &std::path::Path) -> String {
+    let text = printable(&path.to_string_lossy());
+    let is_plain = text.chars().all(|it| it.is_ascii_alphanumeric() || "/._-".contains(it));
+    if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
 /// Printable forms of some names, at most `width` columns wide and all different. `width` is at
 /// least 16.
 ///

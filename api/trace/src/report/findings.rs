@@ -36,6 +36,9 @@ pub struct Evidence {
     /// Their count, bytes and time.
     pageable: [u64; 3],
     kernels: u64,
+    /// Kernels that were launched when the one before was over, and when the last one was.
+    lone: u64,
+    last_end: u64,
     commands: u64,
     waits: u64,
     stretches: FxHashMap<u32, Stretch>,
@@ -66,7 +69,11 @@ impl Evidence {
                         [1, slice.work.bytes().unwrap_or(0), slice.span.length()],
                     );
                 }
-                self.kernels += u64::from(matches!(slice.work, Work::Kernel(_)));
+                if matches!(slice.work, Work::Kernel(_)) {
+                    self.kernels += 1;
+                    self.lone += u64::from(slice.call.start >= self.last_end);
+                    self.last_end = slice.span.end;
+                }
                 self.commands += 1;
                 let stretch = self.stretches.entry(slice.row.id).or_default();
                 if slice.queued() > PROMPT || slice.call.start > stretch.last_call + TIGHT {
@@ -87,15 +94,14 @@ impl Evidence {
     /// `busy` is the time of all slices.
     pub fn findings(self, busy: u64, imbalance: Option<&Imbalance>) -> Vec<Finding> {
         let ([copies, size, copying], [bound, bound_for]) = (self.pageable, self.bound);
-        let Self { kernels, commands, waits, .. } = self;
-        let waits_each_time =
-            kernels >= MANY && kernels >= commands / 2 && waits >= commands - commands / 10;
+        let Self { kernels, lone, commands, waits, .. } = self;
+        let waits_each_time = kernels >= MANY && waits.min(lone) >= kernels - kernels / 10;
         let pageable = (size >= 1 << 20 && copying >= busy / 50).then(|| {
             let (size, copying) = (bytes(size), time(copying));
             format!("Copies to or from pageable memory ({copies}, of {size}) took {copying}. They are slower than those of pinned memory and block the caller: allocate the host's side with sycl::malloc_host.")
         });
         let waiting = waits_each_time.then(|| {
-            format!("The host waited {waits} times for {commands} commands, so the device idles after each. Submit several and wait once: an in-order queue keeps their order.")
+            format!("The host waited {waits} times for {kernels} kernels, so the device idles after each. Submit several and wait once: an in-order queue keeps their order.")
         });
         let launching = (bound >= commands / 10 && bound > 0 && !waits_each_time).then(|| {
             format!("For {} the device ran {bound} commands as fast as the host could submit them. Merge small kernels, or record them in a graph.", time(bound_for))
