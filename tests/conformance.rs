@@ -4,7 +4,6 @@ mod common;
 
 use std::process::ExitCode;
 
-use libtest_mimic::Arguments;
 use urtick_conformance::Target;
 use urtick_sys::RELEASES;
 
@@ -46,5 +45,5 @@ fn main() -> ExitCode {
     let hip = Target::new("hip", common::adapter(common::HIP));
 
     let trials = targets.into_iter().chain([cuda, hip]).flat_map(Target::trials).collect();
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    common::run(trials)
 }

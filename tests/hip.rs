@@ -12,7 +12,7 @@ use std::{env, fs};
 
 use common::{ends_with, folder};
 use libloading::Library;
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::Trial;
 use urtick_conformance::{Target, hiprtc};
 use urtick_hip::HipDriver;
 use urtick_runtime::{Context, Platform, Queue};
@@ -238,5 +238,5 @@ fn main() -> ExitCode {
         Some(prefixes) => trials(&Vec::from_iter(env::split_paths(&prefixes).map(hip))),
         None => vec![common::skipped("hip_over_a_stand_in", "HIP")],
     };
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    common::run(trials)
 }

@@ -13,7 +13,6 @@ use std::time::Duration;
 use std::{env, fs, thread};
 
 use common::{ends_with, report};
-use libtest_mimic::Arguments;
 use nix::time::{ClockId, clock_gettime};
 use programs::Backend;
 use serde_json::Value;
@@ -333,5 +332,5 @@ fn main() -> ExitCode {
             add!(each_driver_call_can_fail);
         }
     }
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    common::run(trials)
 }

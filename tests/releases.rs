@@ -12,7 +12,7 @@ use std::{env, fs};
 
 use common::{CUDA, HOST, adapter, ends_with, folder, trial};
 use libloading::Library;
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::Trial;
 use urtick_conformance::Target;
 use urtick_sys::*;
 
@@ -222,5 +222,5 @@ fn main() -> ExitCode {
         "without_a_loader_the_release_has_to_be_named",
         without_a_loader_the_release_has_to_be_named,
     ));
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    common::run(trials)
 }

@@ -132,5 +132,5 @@ fn main() -> ExitCode {
         a_bad_setting_gets_one_line,
         graphs_interop_and_extensions_are_accepted
     ];
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    common::run(trials)
 }

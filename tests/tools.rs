@@ -202,5 +202,5 @@ fn main() -> ExitCode {
             Trial::ignorable_test("the_page_works_with_a_million_commands", page),
         ],
     };
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    common::run(trials)
 }

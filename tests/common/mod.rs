@@ -109,3 +109,9 @@ pub fn ends_with(status: i32, command: &mut Command) -> (String, String) {
     assert_eq!(ended.code(), Some(status), "{command:?} ended with {ended}\n{out}\n{err}");
     (out, err)
 }
+
+/// Runs trials. A target of the suite runs one case at a time, so those of several take turns.
+pub fn run(mut trials: Vec<libtest_mimic::Trial>) -> std::process::ExitCode {
+    trials.sort_by_cached_key(|it| it.name().rsplit("::").next().map(String::from));
+    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()
+}

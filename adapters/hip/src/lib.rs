@@ -47,6 +47,7 @@ impl HipDriver {
 // answer has the type that the function writes. A block says what it needs beyond that.
 unsafe impl Driver for HipDriver {
     const BACKEND: Backend = Backend::Hip;
+    const TIDIES_LATE: bool = true;
 
     fn discover() -> Result<Discovery<Self>> {
         let api = Api::load()?;

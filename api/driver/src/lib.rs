@@ -57,6 +57,9 @@ pub struct Discovery<D> {
 pub unsafe trait Driver: Memory + VirtualMemory + Interop {
     /// Which back end this is.
     const BACKEND: Backend;
+    /// Whether the thread that runs host tasks also tidies up after finished work, and crashes if
+    /// the driver's exit handlers overtake it.
+    const TIDIES_LATE: bool = false;
 
     /// Loads the vendor's library and lists its devices, creating no context on any.
     fn discover() -> Result<Discovery<Self>>;

@@ -107,7 +107,8 @@ mod model {
         }
 
         pub fn wait_for<T>(&self, guard: &mut MutexGuard<'_, T>, _: Duration) -> Option<()> {
-            MutexGuard::unlocked(guard, || Some(yield_now()))
+            MutexGuard::unlocked(guard, yield_now);
+            Some(())
         }
     }
 

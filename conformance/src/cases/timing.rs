@@ -157,17 +157,14 @@ fn a_duration_covers_the_kernel(rig: &Rig) {
 fn the_resolution_is_the_step_of_durations(rig: &Rig) {
     let resolution =
         info!(usize, urDeviceGetInfo(rig.device, UR_DEVICE_INFO_PROFILING_TIMER_RESOLUTION)) as u64;
-    let (queue, gate) = (rig.queue(PROFILING), rig.gate());
-    // Tags, since a command's duration may be corrected. They queue up, so the device sets the pace.
-    queue.launch(gate.kernel, 1, &[]);
-    let tags = Vec::from_iter((0..=250).map(|_| queue.tag(&[])));
-    gate.open();
-    queue.finish();
-    let durations = Vec::from_iter(tags.windows(2).map(|it| it[1].end() - it[0].end()));
+    let (queue, kernel) = (rig.queue(PROFILING), rig.spin(0).0);
+    // One at a time: a command that follows another closely may start at its own submit time.
+    let launches = (0..500).map(|_| queue.launch(kernel, 1, &[]));
+    let durations: Vec<_> = launches.map(|event| event.end() - event.start()).collect();
     // Converting between the clocks can move a duration off its step by a few nanoseconds.
     let on_step = |duration: &&u64| (*duration + 4) % resolution <= 8;
     let count = durations.iter().filter(on_step).count();
-    assert!(count >= 225, "only {count} of 250 durations are multiples of {resolution} ns");
+    assert!(count >= 450, "only {count} of 500 durations are multiples of {resolution} ns");
 }
 
 /// intel/llvm#6495

@@ -35,6 +35,8 @@ pub(crate) struct Calibration {
     /// A kernel on an idle stream runs as if it had followed a marker this long after its launch
     /// returned.
     pub lead: i64,
+    /// The timer's resolution. Whole steps are taken out, so that durations keep it.
+    pub step: i64,
 }
 
 /// What lies between a command's markers.
@@ -62,7 +64,9 @@ impl Calibration {
             Between::Kernel(returned) => nanos(returned) + self.lead - start.max(recorded),
         };
         let share = self.share.min(length).max(0) * 7 / 8;
-        (idle.min(length - self.share).max(0) + share / 2, share - share / 2)
+        let all = (idle.min(length - self.share).max(0) + share) / self.step * self.step;
+        let early = all.min(share / 2);
+        (all - early, early)
     }
 
     /// The share, for statistics.
@@ -108,6 +112,7 @@ impl<D: Driver> Device<D> {
             .driver
             .function(module, c"urtick_spin")?
             .ok_or_else(|| error!(NoSuchKernel, "there is no spin"))?;
+        let step = self.timer_resolution()?.as_nanos() as i64;
         let profiling = ProfilingStream::new(Arc::clone(self));
         profiling.get()?;
         self.with_stream(StreamKind::Work(Priority::Normal), |stream| {
@@ -156,7 +161,11 @@ impl<D: Driver> Device<D> {
                     .map(lead)
                     .collect::<Result<Vec<_>>>()?;
                 let lead = Some(leads).filter(|it| !it.is_empty()).and_then(steady);
-                Ok(lead.filter(|it| it.abs() < MAX_LEAD).map(|lead| Calibration { share, lead }))
+                Ok(lead.filter(|it| it.abs() < MAX_LEAD).map(|lead| Calibration {
+                    share,
+                    lead,
+                    step,
+                }))
             };
             (0..3).map(|_| attempt()).find(|found| !matches!(found, Ok(None))).unwrap_or(Ok(None))
         })
@@ -171,12 +180,12 @@ mod tests {
 
     proptest! {
         #[test]
-        fn no_duration_becomes_zero_or_longer(
-            (share, lead) in (1..MAX_SHARE, -MAX_LEAD..MAX_LEAD),
+        fn no_duration_becomes_zero_or_longer_or_leaves_its_step(
+            (share, lead, step) in (1..MAX_SHARE, -MAX_LEAD..MAX_LEAD, 1..1025_i64),
             (returned, length) in (0..2_000_000_u64, 1..100_000_i64),
         ) {
-            let (late, early) = Calibration { share, lead }.trim(Between::Kernel(HostTime(returned)), 1_000_000, length, 0);
-            prop_assert!(late >= 0 && early >= 0 && late + early < length);
+            let (late, early) = Calibration { share, lead, step }.trim(Between::Kernel(HostTime(returned)), 1_000_000, length, 0);
+            prop_assert!(late >= 0 && early >= 0 && late + early < length && (late + early) % step == 0);
         }
     }
 }
