@@ -64,7 +64,8 @@ impl Calibration {
             Between::Kernel(returned) => nanos(returned) + self.lead - start.max(recorded),
         };
         let share = self.share.min(length).max(0) * 7 / 8;
-        let all = (idle.min(length - self.share).max(0) + share) / self.step * self.step;
+        let all = idle.min(length - self.share).max(0) + share;
+        let all = all.saturating_add(self.step / 2).min(length - 1).max(0) / self.step * self.step;
         let early = all.min(share / 2);
         (all - early, early)
     }

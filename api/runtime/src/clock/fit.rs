@@ -124,7 +124,8 @@ impl Fit {
         for old in self.knots.iter_mut().rev() {
             let span = (knot.at - old.at) as f64;
             let doubt = knot.doubt + (self.drift_doubt * span) as i64;
-            if 2 * doubt > old.doubt {
+            // So it would from one rough knot to another.
+            if doubt > if old.doubt > ROUGH { 2 * old.doubt } else { old.doubt / 2 } {
                 break;
             }
             (old.offset, old.doubt) = (knot.offset - (self.drift * span) as i64, doubt);
@@ -254,5 +255,19 @@ mod tests {
         (0..20).for_each(|step| sample(&mut fit, step * 200 * MS, step * 200 * MS));
         fit.add(DeviceTime(4000 * MS), 4000 * MS - 3000, 4000 * MS + 90_000);
         assert!((host(&mut fit, 4000 * MS) - 4000 * MS).abs() < 1000);
+    }
+
+    /// As on a GPU that another process has most of the time.
+    #[test]
+    fn rough_samples_do_not_stretch_durations() {
+        let mut fit = Fit::default();
+        for (at, early, late) in [(0, 900, 600), (4000, 1100, 10), (8000, 1000, 10)] {
+            fit.add(DeviceTime(at * 1000), (at - early) * 1000, (at + late) * 1000);
+        }
+        for at in (0..8_000_000).step_by(200_000) {
+            let [start, end] = [at, at + 200_000].map(|it| fit.map(DeviceTime(it), (0, 0)));
+            assert!((end.host - start.host).abs_diff(200_000) < 200, "{start:?} to {end:?}");
+            assert!(start.host.abs_diff(at) <= start.doubt as u64, "{start:?} for {at}");
+        }
     }
 }

@@ -70,7 +70,7 @@ fn where_launches_block_nothing_is_taken_out() {
 #[test]
 fn a_shared_marker_bills_no_wait_and_no_other_work() {
     // All streams share one channel, and there are more of them than that is allowed for.
-    let bench = bench(Hardware { channels: 1, ..PERFECT }, 3200, Durations::Corrected);
+    let bench = bench(Hardware { channels: 1, jitter: 20, ..PERFECT }, 3200, Durations::Corrected);
     let queues = Vec::from_iter((0..9).map(|_| bench.queue(0, false, true)));
     queues.iter().for_each(|queue| _ = duration(&bench.spin(queue, 0, &[])));
     let [own, other, ..] = &queues[..] else { unreachable!() };
