@@ -440,6 +440,11 @@ impl<D: Driver> Timeline<D> {
             let traced = settling.entries.iter().filter(|it| it.is_traced).count();
             settling.notes.extend(state.notes.drain(..traced));
             state.taken += count;
+            // While a burst's events are kept, the room that it took is not.
+            let room = 2 * state.entries.len().max(MAX_UNREAD as usize);
+            if state.entries.capacity() > 2 * room {
+                state.entries.shrink_to(room);
+            }
             settling.spare.drain(..).for_each(|record| self.recycle(record, &mut state.spare));
         }
         let step = self.settle_taken(settling, number);
