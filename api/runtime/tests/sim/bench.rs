@@ -45,6 +45,7 @@ impl Bench {
         world.sleep(SECOND);
         let mut info = DeviceInfo::default();
         (info.max_group_shape, info.max_groups, info.sub_group_size) = ([1; 3], [1; 3], 1);
+        info.global_memory = 1 << 30;
         let sim = |(index, &hardware)| Sim {
             world: Arc::clone(&world),
             index,
