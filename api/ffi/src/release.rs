@@ -52,6 +52,9 @@ fn from_setting() -> Result<&'static Release, String> {
 
 /// The nearest code on the stack that is not this library's.
 fn caller() -> Option<*const c_void> {
+    if cfg!(miri) {
+        return None;
+    }
     let library = |code: *const c_void| {
         let mut info = MaybeUninit::uninit();
         // SAFETY: `dladdr` takes any address, and on success fills `info`.

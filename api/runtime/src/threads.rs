@@ -52,6 +52,9 @@ pub fn is_forked() -> bool {
 }
 
 fn register(once: &Once) {
+    if cfg!(miri) {
+        return;
+    }
     // SAFETY: the handlers are plain functions that do not unwind.
     once.call_once(|| unsafe {
         libc::atexit(stop_all);
