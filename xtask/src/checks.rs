@@ -68,12 +68,14 @@ pub fn sanitize() -> Result<()> {
             let mut tests = cargo(
                 "cargo",
                 sanitizer,
-                &format!("-Zsanitizer={sanitizer}"),
+                // The adapters find the sanitizer in the program that loads them.
+                &format!("-Zsanitizer={sanitizer} -Clink-arg=-rdynamic"),
                 &format!("+nightly test --target {TARGET} --test conformance -- {filter}"),
             );
             tests
                 .env("CARGO_UNSTABLE_BUILD_STD", "std")
-                .env("ASAN_OPTIONS", "detect_leaks=0:allocator_may_return_null=1");
+                // To recognise a loader, all of the caller's constants are read, and the gaps between.
+                .env("ASAN_OPTIONS", "detect_leaks=0:allocator_may_return_null=1:report_globals=0");
             run(tests.env("TSAN_OPTIONS", "halt_on_error=1:allocator_may_return_null=1"))?;
         }
     }

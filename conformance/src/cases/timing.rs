@@ -119,6 +119,9 @@ fn submit_is_not_held_up_by_a_running_kernel(rig: &Rig) {
 }
 
 /// intel/llvm#10042, on a queue that is idle half of the time.
+/// Without optimisation, the two longest cases have this many times fewer commands.
+const LIGHTER: u32 = if cfg!(debug_assertions) { 4 } else { 1 };
+
 fn tiny_commands_keep_their_order(rig: &Rig) {
     let (queue, kernel, memory) =
         (rig.queue(PROFILING), rig.spin(0).0, rig.usm(UR_USM_TYPE_DEVICE, 16));
@@ -132,7 +135,7 @@ fn tiny_commands_keep_their_order(rig: &Rig) {
         }
         event
     };
-    let events: Vec<_> = (0..100_000).map(submit).collect();
+    let events: Vec<_> = (0..100_000 / LIGHTER).map(submit).collect();
     assert_chain(events.iter().map(|event| event.times().ordered()));
 }
 
@@ -246,7 +249,7 @@ fn tags_enclose_what_lies_between(rig: &Rig) {
             ]
         };
         let mut previous = 0;
-        for [before, first, second, after] in Vec::from_iter((0..10_000).map(round)) {
+        for [before, first, second, after] in Vec::from_iter((0..10_000 / LIGHTER).map(round)) {
             let (before, after) = (before.end(), after.end());
             assert!(
                 previous <= before && before + 1000 <= after,
