@@ -2,7 +2,7 @@
 //! and `kernels.hip`.
 
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -62,7 +62,8 @@ unsafe extern "C" fn spin(_: &Group, arguments: Arguments) {
         let wanted = Duration::from_nanos(argument(arguments, 0));
         thread::sleep(wanted.saturating_sub(Duration::from_millis(1)));
         while begin.elapsed() < wanted {}
-        argument::<*mut u64>(arguments, 1).write(begin.elapsed().as_nanos() as u64);
+        // Several launches may run at once.
+        argument::<&AtomicU64>(arguments, 1).store(begin.elapsed().as_nanos() as u64, Relaxed);
     }
 }
 

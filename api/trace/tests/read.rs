@@ -396,3 +396,19 @@ fn each_finding_comes_only_where_it_applies() {
             .is_empty()
     );
 }
+
+#[test]
+fn a_wait_after_every_launch_is_found_across_streams() {
+    let each = |(stream, number): (u32, u64)| {
+        let (at, call) = (place(stream, number), (2 * number + u64::from(stream)) * 5000);
+        [
+            command(kernel(0), at, call, [call + 1000, call + 3000]),
+            wait(7, [call, call + 3000], &[at]),
+        ]
+    };
+    // A file has each stream's commands together, and not in the order of time.
+    let commands = [1, 2].into_iter().flat_map(|stream| (1..=50).map(move |it| (stream, it)));
+
+    let report = report(&[&plain(commands.flat_map(each))]).unwrap();
+    assert_eq!(report.findings[0].kind, "wait-after-launch");
+}

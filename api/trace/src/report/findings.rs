@@ -29,6 +29,8 @@ struct Stretch {
     commands: u64,
     first_call: u64,
     last_call: u64,
+    /// When the stream's last kernel ended.
+    last_end: u64,
 }
 
 #[derive(Default)]
@@ -36,9 +38,8 @@ pub struct Evidence {
     /// Their count, bytes and time.
     pageable: [u64; 3],
     kernels: u64,
-    /// Kernels that were launched when the one before was over, and when the last one was.
+    /// Kernels that were launched when their stream's kernel before was over.
     lone: u64,
-    last_end: u64,
     commands: u64,
     waits: u64,
     stretches: FxHashMap<u32, Stretch>,
@@ -69,13 +70,14 @@ impl Evidence {
                         [1, slice.work.bytes().unwrap_or(0), slice.span.length()],
                     );
                 }
+                let stretch = self.stretches.entry(slice.row.id).or_default();
                 if matches!(slice.work, Work::Kernel(_)) {
                     self.kernels += 1;
-                    self.lone += u64::from(slice.call.start >= self.last_end);
-                    self.last_end = slice.span.end;
+                    self.lone += u64::from(slice.call.start >= stretch.last_end);
+                    stretch.last_end = slice.span.end;
                 }
                 self.commands += 1;
-                let stretch = self.stretches.entry(slice.row.id).or_default();
+
                 if slice.queued() > PROMPT || slice.call.start > stretch.last_call + TIGHT {
                     stretch.end(&mut self.bound);
                     stretch.first_call = slice.call.start;
