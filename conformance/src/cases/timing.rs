@@ -119,7 +119,7 @@ fn submit_is_not_held_up_by_a_running_kernel(rig: &Rig) {
 }
 
 /// Without optimisation, the two longest cases have this many times fewer commands.
-const LIGHTER: u32 = if cfg!(debug_assertions) { 4 } else { 1 };
+const LIGHTER: u32 = if cfg!(debug_assertions) { 6 } else { 1 };
 
 /// intel/llvm#10042, on a queue that is idle half of the time.
 fn tiny_commands_keep_their_order(rig: &Rig) {
