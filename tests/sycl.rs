@@ -12,7 +12,7 @@ use std::process::{Command, ExitCode};
 
 use common::ends_with;
 
-use libtest_mimic::{Arguments, Completion, Trial};
+use libtest_mimic::{Completion, Trial};
 
 /// Makes the loader open both adapters. The GPU outranks the host in SYCL's default selector.
 const BOTH: &str = "cuda:*;native_cpu:*";

@@ -12,7 +12,7 @@ use std::{env, fs};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use common::{ends_with, folder, report, urtick};
-use libtest_mimic::{Arguments, Completion, Trial};
+use libtest_mimic::{Completion, Trial};
 use programs::Backend;
 use serde_json::{Value, json};
 use urtick_trace::frame;
