@@ -1,9 +1,10 @@
 //! Compiles SYCL programs with the stock compiler.
 
-use std::fs;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
+use std::{fs, thread};
 
 use anyhow::{Context, Result};
 
@@ -41,22 +42,30 @@ fn build(sdk: &Sdk, sources: Vec<PathBuf>, folder: &str, flags: &[String]) -> Re
     let programs = crate::workspace().join("target/sycl").join(folder);
     fs::create_dir_all(&programs)?;
     let shared = modified(&crate::workspace().join("examples/common.hpp"));
-    for source in sources {
+    let compile = |source: &PathBuf| -> Result<()> {
         let program = programs.join(source.file_stem().unwrap_or_default());
         let is_program = source.extension().is_some_and(|extension| extension == "cpp");
-        if is_program && modified(&program) < modified(&source).max(shared) {
+        if is_program && modified(&program) < modified(source).max(shared) {
             eprintln!("compiling {}", source.display());
             let mut compiler = Command::new(sdk.oneapi().join("bin/icpx"));
             crate::run(
                 compiler
                     .args(["-O2", "-Wall", "-Werror"])
-                    .arg(&source)
+                    .arg(source)
                     .args(flags)
                     .arg("-o")
                     .arg(&program),
             )?;
         }
-    }
+        Ok(())
+    };
+    let share = sources.len().div_ceil(thread::available_parallelism()?.get()).max(1);
+    thread::scope(|scope| {
+        let each =
+            sources.chunks(share).map(|some| scope.spawn(|| some.iter().try_for_each(compile)));
+        let all = Vec::from_iter(each);
+        all.into_iter().try_for_each(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })?;
     Ok(programs)
 }
 

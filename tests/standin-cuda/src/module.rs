@@ -333,6 +333,8 @@ pub fn with_twin(
         && shape.group_shape.iter().product::<u32>() <= 1024
         && shape.local_memory <= function.shared_memory_limit.load(SeqCst) as u32;
     check(valid, CUDA_ERROR_INVALID_VALUE)?;
+    // Threads have no steady markers, and a calibration that worked by chance would be wrong.
+    check(function.name.as_c_str() != c"urtick_spin", CUDA_ERROR_NOT_SUPPORTED)?;
     let Some((twin, sizes)) = &function.twin else {
         let engine = engine()?;
         let idle = IDLE.get_or_init(|| {
