@@ -173,5 +173,10 @@ pub fn bytes(adapter: &Adapter, count: usize) -> (isize, isize) {
     let each = (HELD.load(Relaxed) - before) / count as isize;
     events.clear();
     adapter.finish(queue);
-    (each, HELD.load(Relaxed) - before)
+    // The keeper gives the last of it back, once it has seen the queue idle.
+    let left = || HELD.load(Relaxed) - before;
+    (0..50)
+        .take_while(|_| left() > 2 << 20)
+        .for_each(|_| std::thread::sleep(std::time::Duration::from_millis(100)));
+    (each, left())
 }
