@@ -372,12 +372,16 @@ impl<D: Driver> Launching<'_, D> {
     }
 
     /// In a fine trace, this has to come before each launch.
-    pub fn next_lap(&mut self, device: &Arc<Device<D>>) -> Result<Option<Lap<D>>> {
+    pub fn next_lap(
+        &mut self,
+        device: &Arc<Device<D>>,
+        is_captured: bool,
+    ) -> Result<Option<Lap<D>>> {
         let State { times, executable, .. } = &mut *self.0;
         times
             .as_mut()
             .zip(executable.as_ref())
-            .map(|(times, it)| times.next_lap(device, it))
+            .map(|(times, it)| times.next_lap(device, it, is_captured))
             .transpose()
     }
 

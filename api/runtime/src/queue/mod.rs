@@ -240,13 +240,14 @@ impl<D: Driver> Queue<D> {
             trace.tracer.withdraw();
         }
         let record = issued.as_ref().ok().and_then(Option::as_ref);
-        match (migration, record) {
-            (Some(migration), Some(record)) => migration.commit(Some(record)),
-            // A transfer that nothing knows of may not land after a later command's writes.
-            (Some(migration), None) if !migration.copies.is_empty() => {
-                drop(self.lanes[index].wait())
-            }
-            _ => {}
+        // Of a command that failed halfway there is no record to wait for later. Its transfers may not
+        // land after another command's writes, and its graph may not be changed or dropped as it runs.
+        let has_strays = !plan.copies.is_empty() || matches!(command.job, Some(Job::Graph(_)));
+        if issued.is_err() && has_strays && !plan.is_captured {
+            drop(self.lanes[index].wait());
+        }
+        if let Some((migration, record)) = migration.zip(record) {
+            migration.commit(Some(record));
         }
         if let Some(Job::Graph(graph)) = command.job.take_if(|it| matches!(it, Job::Graph(_)))
             && let Some(record) = record

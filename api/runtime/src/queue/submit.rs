@@ -114,7 +114,7 @@ impl<D: Driver> Queue<D> {
         if plan.joins || !after.is_empty() || order.tails[index].barrier.is_some() {
             self.order_after(order, index, after, plan.joins)?;
         }
-        let is_apart = self.device.trace.is_some() && plan.note.is_none() && !plan.is_captured;
+        let is_apart = self.device.trace.is_some() && plan.note.is_none();
         let record = if is_apart {
             self.issue_traced(order, index, command, plan)?
         } else {

@@ -196,6 +196,11 @@ impl<D: Driver> Timeline<D> {
         self.marker(number, |markers| &markers.end)
     }
 
+    /// Fails if the timeline was closed before the command could be seen done.
+    pub fn check(&self, number: u64) -> Result<()> {
+        self.failure.get().filter(|it| number >= it.0).map_or(Ok(()), |it| Err(it.1.clone()))
+    }
+
     /// Whether a command is finished. This does not block.
     pub fn poll(self: &Arc<Self>, number: u64) -> Result<bool> {
         let Some(marker) = self.end_marker(number)? else { return Ok(true) };
@@ -362,10 +367,7 @@ impl<D: Driver> Timeline<D> {
                 return Ok(Some(Arc::clone(which(markers))));
             }
         }
-        match self.failure.get() {
-            Some((first, cause)) if number >= *first => Err(cause.clone()),
-            _ => Ok(None),
-        }
+        self.check(number).map(|()| None)
     }
 
     /// Takes a step for the commands up to `number` and for all they waited for, those first. It

@@ -60,9 +60,15 @@ impl<D: Driver> Queue<D> {
         let (timeline, stream) = (&lane.timeline, lane.stream()?);
         let batcher = timeline.trace.as_ref().and_then(|it| it.batcher.as_ref());
         match (&mut command.job, batcher) {
+            // Its nodes may not record the markers of the launch before.
+            (Some(Job::Graph(graph)), _) if plan.is_captured => {
+                graph.next_lap(device, true)?;
+                self.issue_apart(order, index, command, plan)
+            }
             (Some(Job::Graph(graph)), _) => {
                 self.close_batch();
-                let (mut lap, work) = (graph.next_lap(device)?, Work::Graph(graph.len() as u64));
+                let (mut lap, work) =
+                    (graph.next_lap(device, false)?, Work::Graph(graph.len() as u64));
                 let stopwatch = Stopwatch::start(device, stream, timeline.next_place(), work);
                 order.interrupt(index);
                 let issued = self.issue_apart(order, index, command, plan);
@@ -73,10 +79,12 @@ impl<D: Driver> Queue<D> {
                     stopwatch.lap = lap.take_if(|it| it.is_read());
                     timeline.keep(stopwatch);
                 }
-                lap.into_iter().for_each(|lap| timeline.keep_lap(lap, timeline.count()));
+                lap.into_iter()
+                    .filter(|_| issued.is_ok())
+                    .for_each(|lap| timeline.keep_lap(lap, timeline.count()));
                 issued
             }
-            (Some(_), Some(batcher)) => {
+            (Some(_), Some(batcher)) if !plan.is_captured => {
                 let (record, is_marked) = batcher.add(lane, stream, |is_marked| {
                     is_marked.then(|| order.interrupt(index));
                     self.issue_apart(order, index, command, plan)

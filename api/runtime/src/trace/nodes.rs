@@ -34,14 +34,21 @@ struct Timed {
     end: usize,
 }
 
-/// One for each point. They are dropped only when no launch has yet to reach them.
-struct Markers<D: Driver>(Arc<Device<D>>, Vec<Marker<D>>);
+struct Markers<D: Driver> {
+    device: Arc<Device<D>>,
+    /// One for each point.
+    each: Vec<Marker<D>>,
+    /// The launches with them that have not been seen done. After a failure some never are, and the
+    /// markers are then not used again.
+    unreached: AtomicU64,
+}
 
 impl<D: Driver> Drop for Markers<D> {
     fn drop(&mut self) {
-        self.0
-            .spares
-            .return_markers(&mut self.1.drain(..).map(|it| (MarkerKind::Time, it)).collect());
+        if self.unreached.load(Ordering::Relaxed) == 0 {
+            let reached = self.each.drain(..).map(|it| (MarkerKind::Time, it));
+            self.device.spares.return_markers(&mut reached.collect());
+        }
     }
 }
 
@@ -110,30 +117,32 @@ impl<D: Driver> NodeTimes<D> {
         }
     }
 
-    /// Gives the executable the markers of its next launch.
+    /// Gives the executable the markers of its next launch. One that `is_captured` is not read.
     pub fn next_lap(
         &mut self,
         device: &Arc<Device<D>>,
         executable: &D::Executable,
+        is_captured: bool,
     ) -> Result<Lap<D>> {
-        let is_read = device.trace.as_ref().is_some_and(|it| it.tracer.admits_nodes(device.now()));
+        let is_read = !is_captured
+            && device.trace.as_ref().is_some_and(|it| it.tracer.admits_nodes(device.now()));
         if let Some(markers) = self.bound.clone().filter(|_| self.is_shared && !is_read) {
-            return Ok(Lap { markers, timed: None });
+            return Ok(Lap::new(markers, None));
         }
         let new =
             self.points.iter().map(|_| device.spares.take_marker(&device.driver, MarkerKind::Time));
-        let markers = Arc::new(Markers(Arc::clone(device), new.collect::<Result<_>>()?));
+        let each = new.collect::<Result<_>>()?;
+        let markers =
+            Arc::new(Markers { device: Arc::clone(device), each, unreached: AtomicU64::new(0) });
         let earlier = self.bound.replace(Arc::clone(&markers));
         self.is_shared = false;
-        for (&(node, _), marker) in self.points.iter().zip(&markers.1) {
+        for (&(node, _), marker) in self.points.iter().zip(&markers.each) {
             // SAFETY: the node is the executable's, and `bound` keeps the marker.
             unsafe { device.driver.update_marker(executable, node, marker) }?;
         }
         drop(earlier);
         self.is_shared = !is_read;
-        let lap = Lap { markers, timed: is_read.then(|| Arc::clone(&self.timed)) };
-        lap.count(AtomicU64::fetch_add);
-        Ok(lap)
+        Ok(Lap::new(markers, is_read.then(|| Arc::clone(&self.timed))))
     }
 }
 
@@ -144,6 +153,18 @@ impl<D: Driver> Drop for Lap<D> {
 }
 
 impl<D: Driver> Lap<D> {
+    fn new(markers: Arc<Markers<D>>, timed: Option<Arc<Vec<Timed>>>) -> Self {
+        markers.unreached.fetch_add(1, Ordering::Relaxed);
+        let lap = Self { markers, timed };
+        lap.count(AtomicU64::fetch_add);
+        lap
+    }
+
+    /// The launch is done, or a later one with the same markers stands for it.
+    pub(super) fn release(self) {
+        self.markers.unreached.fetch_sub(1, Ordering::Relaxed);
+    }
+
     pub fn is_read(&self) -> bool {
         self.timed.is_some()
     }
@@ -153,22 +174,22 @@ impl<D: Driver> Lap<D> {
     }
 
     fn count(&self, change: fn(&AtomicU64, u64, Ordering) -> u64) {
-        let Markers(device, markers) = &*self.markers;
+        let Markers { device, each: markers, .. } = &*self.markers;
         if let Some(trace) = device.trace.as_ref().filter(|_| self.is_read()) {
             change(&trace.tracer.unread_nodes, markers.len() as u64, Ordering::Relaxed);
         }
     }
 
     /// The launch is done.
-    pub(super) fn read(&self, bounds: Bounds) -> Result<Vec<(Work, Interval)>> {
-        let Markers(device, markers) = &*self.markers;
+    pub(super) fn read(self, bounds: Bounds) -> Result<Vec<(Work, Interval)>> {
+        let Markers { device, each: markers, .. } = &*self.markers;
         let time = |marker| Ok(device.clock.map([device.elapsed_time(marker)?], bounds)[0].host);
         let times: Vec<_> = markers.iter().map(time).collect::<Result<_>>()?;
-        Ok(self
-            .timed
-            .iter()
-            .flat_map(|it| it.iter())
-            .map(|it| (it.work, interval(trimmed(device, it.work, times[it.start], times[it.end]))))
-            .collect())
+        let node = |it: &Timed| {
+            (it.work, interval(trimmed(device, it.work, times[it.start], times[it.end])))
+        };
+        let nodes = self.timed.iter().flat_map(|it| it.iter()).map(node).collect();
+        self.release();
+        Ok(nodes)
     }
 }

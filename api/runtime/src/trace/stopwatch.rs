@@ -161,7 +161,7 @@ impl<D: Driver> Timeline<D> {
     pub fn keep_lap(self: &Arc<Self>, lap: Lap<D>, number: u64) {
         let Some(trace) = &self.trace else { return };
         let mut untraced = trace.untraced.lock();
-        untraced.pop_back_if(|it| it.1.shares_with(&lap));
+        untraced.pop_back_if(|it| it.1.shares_with(&lap)).into_iter().for_each(|it| it.1.release());
         untraced.push_back((number, lap));
         drop(untraced);
         self.attend();
@@ -182,7 +182,10 @@ impl<D: Driver> Timeline<D> {
         if let Some(batcher) = &own.batcher {
             batcher.tend(&self.device, trace.tracer.is_closing());
         }
-        while own.untraced.lock().pop_front_if(|it| it.0 <= self.finished()).is_some() {}
+        let finished = || own.untraced.lock().pop_front_if(|it| it.0 <= self.finished());
+        std::iter::from_fn(finished)
+            .filter(|it| self.check(it.0).is_ok())
+            .for_each(|it| it.1.release());
         let (_only_reader, count) = (own.reading.lock(), own.running.lock().len());
         // Those that come meanwhile wait for the next look, or other streams would get none.
         for first in (0..count).map_while(|_| own.running.lock().pop_front()) {

@@ -92,6 +92,14 @@ impl Bench {
         submit(unsafe { Command::launch(&self.kernel, Range::linear(1), &arguments) })
     }
 
+    /// A finalized graph of two kernels, each of which runs for `nanos`.
+    pub fn graph(&self, nanos: u64) -> Graph<Sim> {
+        let graph = Graph::new(&self.context, self.device(0), true).unwrap();
+        (0..2).for_each(|_| _ = self.kernel(nanos, |kernel| graph.add(kernel, &[], &[])).unwrap());
+        graph.finalize().unwrap();
+        graph
+    }
+
     /// Launches a kernel on a queue that profiles.
     pub fn spin(&self, queue: &Queue<Sim>, nanos: u64, after: &[&Event<Sim>]) -> Timed {
         self.timed(self.kernel(nanos, |kernel| queue.submit(kernel, after)).unwrap(), 2)

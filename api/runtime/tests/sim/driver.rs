@@ -41,6 +41,8 @@ pub struct State {
     pub calls: BTreeMap<&'static str, usize>,
     /// Calls that fail, each so many more times.
     pub failing: BTreeMap<&'static str, usize>,
+    /// One call of any kind fails, after so many have succeeded.
+    pub fuse: Option<usize>,
     /// The next such call takes this much longer, after it has had its effect.
     pub stall: Option<(&'static str, u64)>,
     /// Added to the next stamps, one each.
@@ -87,6 +89,11 @@ impl World {
         self.state().calls.get(name).copied().unwrap_or(0)
     }
 
+    /// When all work so far is done.
+    pub fn idle_at(&self) -> u64 {
+        self.state().channels.values().copied().max().unwrap_or(0)
+    }
+
     pub fn keep(&self, device: &Arc<Device<Sim>>) {
         self.keepers.lock().unwrap().push((Arc::downgrade(device), None));
     }
@@ -119,10 +126,13 @@ impl World {
         state.now = state.now.max(time);
     }
 
-    fn call(&self, name: &'static str) -> Result<MutexGuard<'_, State>> {
+    pub fn call(&self, name: &'static str) -> Result<MutexGuard<'_, State>> {
         let mut state = self.state();
         state.now += CALL;
         *state.calls.entry(name).or_default() += 1;
+        let fuse = state.fuse;
+        state.fuse = fuse.and_then(|left| left.checked_sub(1));
+        ensure!(fuse != Some(0), Driver, "{name} failed");
         for name in [name, "everything"] {
             if let Some(left) = state.failing.get_mut(name).filter(|left| **left > 0) {
                 *left -= 1;
@@ -148,14 +158,19 @@ pub struct Stream {
     last_marker: Mutex<u64>,
 }
 
+#[derive(Clone)]
 pub struct Marker {
     device: usize,
     timed: bool,
     /// Its true time, and its stamp on the device's clock.
-    recording: Mutex<Option<(u64, i64)>>,
+    recording: Arc<Mutex<Option<(u64, i64)>>>,
 }
 
 impl Marker {
+    pub fn is_in_flight(&self, now: u64) -> bool {
+        self.recording.lock().unwrap().is_some_and(|(time, _)| time > now)
+    }
+
     fn time(&self) -> u64 {
         self.recording.lock().unwrap().expect("the marker was never recorded").0
     }
@@ -163,7 +178,7 @@ impl Marker {
 
 impl Sim {
     /// Schedules work, and returns when it begins.
-    fn enqueue(
+    pub fn enqueue(
         &self,
         name: &'static str,
         stream: &Stream,
@@ -178,6 +193,23 @@ impl Sim {
         *free = begin + nanos;
         *stream.ends.lock().unwrap() = *free;
         Ok(begin)
+    }
+
+    /// Notes that a marker is reached at a true time.
+    pub fn stamp(&self, stream: &Stream, marker: &Marker, time: u64) {
+        let Hardware { drift_ppm, jitter, .. } = self.hardware;
+        let mut state = self.world.state();
+        state.random =
+            state.random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        let mut error = (state.random >> 33) as i64 % (2 * jitter + 1) - jitter;
+        if !stream.profiling {
+            state.recorded =
+                (std::mem::replace(&mut stream.last_marker.lock().unwrap(), time), time);
+            error += if state.skews.is_empty() { 0 } else { state.skews.remove(0) };
+        }
+        let origin = 7_777_777_777 * (self.index as i64 + 1);
+        *marker.recording.lock().unwrap() =
+            Some((time, origin + time as i64 + (time as f64 * drift_ppm / 1e6) as i64 + error));
     }
 
     fn is_seen(&self, name: &'static str, time: u64) -> Result<bool> {
@@ -212,8 +244,7 @@ unsafe impl Driver for Sim {
     }
 
     fn synchronize(&self) -> Result<()> {
-        let last = self.world.state().channels.values().copied().max();
-        self.wait(last.unwrap_or(0))
+        self.wait(self.world.idle_at())
     }
 }
 
@@ -249,34 +280,17 @@ impl Streams for Sim {
         Ok(Marker {
             device: self.index,
             timed: kind != MarkerKind::Order,
-            recording: Mutex::new(None),
+            recording: Arc::default(),
         })
     }
 
     fn record(&self, stream: &Stream, marker: &Marker) -> Result<()> {
         assert_eq!(marker.device, self.index, "a marker was recorded on another device");
-        let mut recording = marker.recording.lock().unwrap();
-        assert!(
-            recording.is_none_or(|(time, _)| time <= self.world.now()),
-            "a marker in flight was used again"
-        );
+        assert!(!marker.is_in_flight(self.world.now()), "a marker in flight was used again");
         let time =
             self.enqueue(if stream.profiling { "record sample" } else { "record" }, stream, 0, 0)?;
-
-        let Hardware { drift_ppm, jitter, .. } = self.hardware;
-        let mut state = self.world.state();
-        state.random =
-            state.random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        let mut error = (state.random >> 33) as i64 % (2 * jitter + 1) - jitter;
-        if !stream.profiling {
-            state.recorded =
-                (std::mem::replace(&mut stream.last_marker.lock().unwrap(), time), time);
-            error += if state.skews.is_empty() { 0 } else { state.skews.remove(0) };
-        }
-        state.stall_in("record");
-        let origin = 7_777_777_777 * (self.index as i64 + 1);
-        *recording =
-            Some((time, origin + time as i64 + (time as f64 * drift_ppm / 1e6) as i64 + error));
+        self.stamp(stream, marker, time);
+        self.world.state().stall_in("record");
         Ok(())
     }
 
@@ -302,6 +316,12 @@ impl Streams for Sim {
     }
 }
 
+/// The one kernel runs for as many nanoseconds as its argument says.
+pub fn length(launch: &Launch<'_>) -> u64 {
+    // SAFETY: that argument is a `u64`.
+    unsafe { launch.arguments[0].cast::<u64>().read_unaligned() }
+}
+
 impl Kernels for Sim {
     const OFFSET_TWIN: bool = false;
     const SPIN_IMAGE: Option<&[u8]> = Some(&[]);
@@ -323,13 +343,10 @@ impl Kernels for Sim {
         Ok(Some(((), info)))
     }
 
-    /// The one kernel runs for as many nanoseconds as its argument says.
     unsafe fn launch(&self, stream: &Stream, (): &(), launch: &Launch<'_>) -> Result<()> {
-        // SAFETY: that argument is a `u64`.
-        let nanos = unsafe { launch.arguments[0].cast::<u64>().read_unaligned() };
         let mut last = stream.last_marker.lock().unwrap();
         *last = self.world.now().max(*last);
-        let nanos = nanos + self.world.state().marker_share;
+        let nanos = length(launch) + self.world.state().marker_share;
         let end = self.enqueue("launch", stream, 0, nanos)? + nanos;
         let mut state = self.world.state();
         state.stall_in("launch");
@@ -346,12 +363,6 @@ impl Kernels for Sim {
 
 impl VirtualMemory for Sim {
     type Physical = ();
-}
-
-impl Graphs for Sim {
-    type Graph = ();
-    type Node = ();
-    type Executable = ();
 }
 
 impl Interop for Sim {}

@@ -11,6 +11,7 @@ mod costs;
 mod driver;
 #[cfg(not(shuttle))]
 mod faults;
+mod graphs;
 #[cfg(shuttle)]
 mod interleavings;
 #[cfg(not(shuttle))]
