@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use urtick_driver::{Driver, HostTime, Result};
 
-use super::Timeline;
+use super::timeline::{RECLAIM_AFTER, Timeline};
 use crate::clock::{MAX_PERIOD, MIN_PERIOD};
 use crate::sync::{Condvar, Mutex};
 use crate::threads;
@@ -45,7 +45,7 @@ impl<D: Driver> Keeper<D> {
 
     pub fn track(self: &Arc<Self>, timeline: &Arc<Timeline<D>>) {
         let mut state = self.state.lock();
-        state.timelines.push((Arc::downgrade(timeline), 0));
+        state.timelines.push((Arc::downgrade(timeline), timeline.finished()));
         if state.start_thread {
             // Without the thread, readers take the samples. The next timeline tries again.
             let keeper = Arc::clone(self);
@@ -69,7 +69,7 @@ impl<D: Driver> Keeper<D> {
             let Some(timeline) = timeline.upgrade() else { return false };
             // A failure is reported to whoever waits for these commands.
             let failed = timeline.device.driver.unobtrusively(|| {
-                let tended = tend_timeline(&timeline);
+                let tended = tend_timeline(&timeline, *seen);
                 timeline.tend_trace();
                 tended.is_err()
             });
@@ -104,12 +104,15 @@ impl<D: Driver> Keeper<D> {
     }
 }
 
-fn tend_timeline<D: Driver>(timeline: &Arc<Timeline<D>>) -> Result<()> {
+/// The timeline had had `seen` commands at the last look.
+fn tend_timeline<D: Driver>(timeline: &Arc<Timeline<D>>, seen: u64) -> Result<()> {
     timeline.profiling.sample_if_due();
 
     // Bisect for the last command that is done. Most often it is the last of all.
     let mut pending = timeline.count();
-    if !timeline.peek(pending)? {
+    // A trace has many looks. In a burst submission asks the device itself, and they would slow it.
+    let is_left_alone = timeline.trace.is_some() && pending - seen > RECLAIM_AFTER;
+    if !is_left_alone && !timeline.peek(pending)? {
         while timeline.finished() + 1 < pending {
             let middle = timeline.finished().midpoint(pending);
             if !timeline.peek(middle)? {

@@ -10,7 +10,7 @@ use super::{NullStream, Queue, Record};
 use crate::QueuedTime;
 use crate::clock::Between;
 use crate::spares::Marker;
-use crate::trace::Note;
+use crate::trace::{Adding, Note};
 use crate::work::{self, Job, Ready};
 
 /// Something that a command waits for.
@@ -114,11 +114,17 @@ impl<D: Driver> Queue<D> {
         if plan.joins || !after.is_empty() || order.tails[index].barrier.is_some() {
             self.order_after(order, index, after, plan.joins)?;
         }
-        let is_apart = self.device.trace.is_some() && plan.note.is_none();
-        let record = if is_apart {
-            self.issue_traced(order, index, command, plan)?
+        let is_apart = self.device.trace.is_some() && plan.note.is_none() && command.job.is_some();
+        let record = if is_apart && matches!(command.job, Some(Job::Graph(_))) {
+            self.issue_traced_graph(order, index, command, plan)?
         } else {
-            self.issue_marked(order, index, command, plan)?
+            let adding =
+                if is_apart && !plan.is_captured { self.add_to_batch(order, index) } else { None };
+            let record = self.issue_marked(order, index, command, plan)?;
+            if adding.is_some_and(Adding::submitted) {
+                order.interrupt(index);
+            }
+            record
         };
         if let Some(record) = record.as_ref().filter(|_| command.ordering.fences) {
             for (_, other) in order.tails.iter_mut().enumerate().filter(|(lane, _)| *lane != index)

@@ -10,7 +10,7 @@ use super::entry::Entry;
 use super::submit::{Order, Plan};
 use super::{Queue, Record, Stamp, Timeline};
 use crate::Device;
-use crate::trace::{Batcher, Blocked, Memories, Note, Stopwatch, StreamTrace};
+use crate::trace::{Adding, Batcher, Blocked, Memories, Note, Stopwatch, StreamTrace};
 use crate::work::{Job, Ready};
 
 /// What gives each stream of a new queue its part in the trace, in turn.
@@ -47,9 +47,19 @@ impl<D: Driver> Queue<D> {
         Some(Note { call: tracer.begin_call(now), work: job.describe(tracer, memories) })
     }
 
-    /// Puts a command on its stream, between the markers of its batch or of its graph's stopwatch.
+    /// Makes a lane's next command part of the batch, in a coarse trace.
     #[inline(never)]
-    pub(super) fn issue_traced(
+    pub(super) fn add_to_batch(&self, order: &mut Order<D>, index: usize) -> Option<Adding<'_, D>> {
+        let lane = &self.lanes[index];
+        let adding =
+            lane.timeline.trace.as_ref()?.batcher.as_ref()?.add(lane, lane.stream().ok()?)?;
+        adding.is_marked.then(|| order.interrupt(index));
+        Some(adding)
+    }
+
+    /// Puts the launch of a graph on its stream, between the markers of a stopwatch.
+    #[inline(never)]
+    pub(super) fn issue_traced_graph(
         &self,
         order: &mut Order<D>,
         index: usize,
@@ -58,54 +68,28 @@ impl<D: Driver> Queue<D> {
     ) -> Result<Option<Arc<Record<D>>>> {
         let (device, lane) = (&self.device, &self.lanes[index]);
         let (timeline, stream) = (&lane.timeline, lane.stream()?);
-        let batcher = timeline.trace.as_ref().and_then(|it| it.batcher.as_ref());
-        match (&mut command.job, batcher) {
-            // Its nodes may not record the markers of the launch before.
-            (Some(Job::Graph(graph)), _) if plan.is_captured => {
-                graph.next_lap(device, true)?;
-                self.issue_apart(order, index, command, plan)
-            }
-            (Some(Job::Graph(graph)), _) => {
-                self.close_batch();
-                let (mut lap, work) =
-                    (graph.next_lap(device, false)?, Work::Graph(graph.len() as u64));
-                let stopwatch = Stopwatch::start(device, stream, timeline.next_place(), work);
-                order.interrupt(index);
-                let issued = self.issue_apart(order, index, command, plan);
-                order.interrupt(index);
-                let stopwatch =
-                    stopwatch.and_then(|it| it.submitted(device, stream, issued.is_ok()));
-                if let Some(mut stopwatch) = stopwatch {
-                    stopwatch.lap = lap.take_if(|it| it.is_read());
-                    timeline.keep(stopwatch);
-                }
-                lap.into_iter()
-                    .filter(|_| issued.is_ok())
-                    .for_each(|lap| timeline.keep_lap(lap, timeline.count()));
-                issued
-            }
-            (Some(_), Some(batcher)) if !plan.is_captured => {
-                let (record, is_marked) = batcher.add(lane, stream, |is_marked| {
-                    is_marked.then(|| order.interrupt(index));
-                    self.issue_apart(order, index, command, plan)
-                })?;
-                is_marked.then(|| order.interrupt(index));
-                Ok(record)
-            }
-            _ => self.issue_apart(order, index, command, plan),
+        self.close_batch();
+        let (mut lap, mut stopwatch) = (None, None);
+        if let Some(Job::Graph(graph)) = &mut command.job {
+            // Also a launch that is captured may not record the markers of the one before.
+            lap = graph.next_lap(device, plan.is_captured)?.filter(|_| !plan.is_captured);
+            let work = Some(Work::Graph(graph.len() as u64)).filter(|_| !plan.is_captured);
+            stopwatch =
+                work.and_then(|it| Stopwatch::start(device, stream, timeline.next_place(), it));
         }
-    }
-
-    /// One copy of `issue_marked`, for all of the above.
-    #[inline(never)]
-    fn issue_apart(
-        &self,
-        order: &mut Order<D>,
-        index: usize,
-        command: &mut Ready<'_, D>,
-        plan: &Plan<'_>,
-    ) -> Result<Option<Arc<Record<D>>>> {
-        self.issue_marked(order, index, command, plan)
+        order.interrupt(index);
+        let issued = self.issue_marked(order, index, command, plan);
+        order.interrupt(index);
+        if let Some(mut stopwatch) =
+            stopwatch.and_then(|it| it.submitted(device, stream, issued.is_ok()))
+        {
+            stopwatch.lap = lap.take_if(|it| it.is_read());
+            timeline.keep(stopwatch);
+        }
+        if let Some(lap) = lap.filter(|_| issued.is_ok()) {
+            timeline.keep_lap(lap, timeline.count());
+        }
+        issued
     }
 
     /// Notes in the trace that the thread waits for all that is on some of the lanes.

@@ -9,17 +9,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smallvec::SmallVec;
-use urtick_driver::{Driver, HostTime, MarkerKind, Result};
+use urtick_driver::{Driver, HostTime, MarkerKind};
 use urtick_trace::record::Work;
 
 use super::stopwatch::Part;
 use super::{Stopwatch, TICK};
 use crate::Device;
 use crate::queue::Lane;
+use crate::spares::Marker;
 use crate::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use crate::sync::{Mutex, MutexGuard};
 
-/// A command gets a marker if none has for this long.
+/// A command comes alone if the one before it was this long ago.
 const SPARSE: Duration = Duration::from_micros(250);
 /// A batch ends after this long in any case, so that a program that is killed loses little.
 const LONGEST: Duration = Duration::from_millis(150);
@@ -37,7 +38,15 @@ struct Batch<D: Driver> {
     lanes: SmallVec<[Arc<Lane<D>>; 4]>,
     commands: u64,
     submitted: HostTime,
-    marked: HostTime,
+}
+
+/// A command that is being submitted as part of a batch, which stays locked for that long.
+pub(crate) struct Adding<'a, D: Driver> {
+    open: MutexGuard<'a, Option<Batch<D>>>,
+    part: usize,
+    now: HostTime,
+    /// Whether a marker has just been put before it.
+    pub is_marked: bool,
 }
 
 impl<D: Driver> Batcher<D> {
@@ -49,55 +58,41 @@ impl<D: Driver> Batcher<D> {
         self.is_open.load(SeqCst)
     }
 
-    /// Submits a command as part of the batch. `issue` is told whether a marker has been put before
-    /// it, and the second result is whether one was after.
+    /// Makes the lane's next command part of the batch, unless the tracer does not take it on.
     #[inline]
-    pub fn add<T>(
-        &self,
-        lane: &Arc<Lane<D>>,
-        stream: &D::Stream,
-        issue: impl FnOnce(bool) -> Result<T>,
-    ) -> Result<(T, bool)> {
-        let (device, mut open) = (&*lane.timeline.device, self.batch.lock());
-        let now = device.now();
-        if open.as_ref().is_some_and(|it| now - it.stopwatch.began > LONGEST) {
-            self.end(&mut open);
-        }
-        let Some(batch) = open.as_mut() else { return self.open(open, lane, stream, issue) };
-        let known = batch.lanes.iter().position(|it| Arc::ptr_eq(it, lane));
-        let Some(index) = known.or_else(|| batch.join(lane, stream)) else {
-            return Ok((issue(false)?, false));
-        };
-        let issued = issue(known.is_none())?;
-        let is_alone = now - batch.marked > SPARSE || lane.is_exposed();
-        batch.stopwatch.parts[index].end =
-            is_alone.then(|| device.record(stream, MarkerKind::Time).ok()).flatten();
-        (batch.commands, batch.submitted) = (batch.commands + 1, now);
-        batch.marked = if is_alone { now } else { batch.marked };
-        Ok((issued, is_alone))
+    pub fn add(&self, lane: &Arc<Lane<D>>, stream: &D::Stream) -> Option<Adding<'_, D>> {
+        let mut open = self.batch.lock();
+        let now = lane.timeline.device.now();
+        let batch = open.as_ref().filter(|it| !it.is_over(now));
+        let known = batch.and_then(|it| it.lanes.iter().position(|it| Arc::ptr_eq(it, lane)));
+        let part = known.or_else(|| self.join(&mut open, lane, stream, now))?;
+        Some(Adding { open, part, now, is_marked: known.is_none() })
     }
 
-    fn open<T>(
+    /// Starts a lane's part of the batch, and the batch itself if need be.
+    #[cold]
+    fn join(
         &self,
-        mut open: MutexGuard<'_, Option<Batch<D>>>,
+        open: &mut Option<Batch<D>>,
         lane: &Arc<Lane<D>>,
         stream: &D::Stream,
-        issue: impl FnOnce(bool) -> Result<T>,
-    ) -> Result<(T, bool)> {
-        let timeline = &lane.timeline;
-        let stopwatch =
-            Stopwatch::start(&timeline.device, stream, timeline.next_place(), Work::Batch(0));
-        let issued = issue(stopwatch.is_some());
-        if let Some(stopwatch) =
-            stopwatch.and_then(|it| it.submitted(&timeline.device, stream, issued.is_ok()))
-        {
-            let (lanes, now) = ([Arc::clone(lane)].into_iter().collect(), stopwatch.began);
-            *open = Some(Batch { stopwatch, lanes, commands: 1, submitted: now, marked: now });
-            self.is_open.store(true, SeqCst);
-            let _ = timeline.profiling.get();
-            timeline.attend();
+        now: HostTime,
+    ) -> Option<usize> {
+        let (timeline, place) = (&lane.timeline, lane.timeline.next_place());
+        if let Some(batch) = open.as_mut().filter(|it| !it.is_over(now)) {
+            let start = timeline.device.record(stream, MarkerKind::Time).ok()?;
+            batch.stopwatch.parts.push(Part { place, start, end: None });
+            batch.lanes.push(Arc::clone(lane));
+            return Some(batch.lanes.len() - 1);
         }
-        Ok((issued?, open.is_some()))
+        self.end(open);
+        let stopwatch = Stopwatch::start(&timeline.device, stream, place, Work::Batch(0))?;
+        let lanes = [Arc::clone(lane)].into_iter().collect();
+        *open = Some(Batch { stopwatch, lanes, commands: 0, submitted: now });
+        self.is_open.store(true, SeqCst);
+        let _ = timeline.profiling.get();
+        timeline.attend();
+        Some(0)
     }
 
     /// Ends the batch, unless a submission is under way: a wait may not wait for that.
@@ -119,8 +114,7 @@ impl<D: Driver> Batcher<D> {
         let (Some(batch), Some(trace), now) = (open.as_mut(), &device.trace, device.now()) else {
             return;
         };
-        let is_over = now - batch.stopwatch.began > LONGEST || now >= trace.tracer.window.end;
-        if is_exiting || is_over {
+        if is_exiting || batch.is_over(now) || now >= trace.tracer.window.end {
             self.end(&mut open);
         } else if now - batch.submitted > TICK / 8 {
             batch.mark();
@@ -133,18 +127,40 @@ impl<D: Driver> Batcher<D> {
         self.is_open.store(false, SeqCst);
         let Batch { mut stopwatch, lanes, commands, .. } = batch;
         stopwatch.note.work = Work::Batch(commands);
-        if stopwatch.parts.iter().any(|part| part.end.is_some()) {
+        if commands == 0 {
+            stopwatch.withdraw(&lanes[0].timeline.device);
+        } else if stopwatch.parts.iter().any(|part| part.end.is_some()) {
             lanes[0].timeline.keep(stopwatch);
         }
     }
 }
 
+impl<D: Driver> Adding<'_, D> {
+    /// Counts the command, which is on its stream. Returns whether a marker has been put after it.
+    #[inline]
+    pub fn submitted(mut self) -> bool {
+        let Some(batch) = self.open.as_mut() else { return false };
+        let lane = &batch.lanes[self.part];
+        let is_first = batch.commands == 0;
+        let is_alone = is_first || self.now - batch.submitted > SPARSE || lane.is_exposed();
+        batch.stopwatch.parts[self.part].end = is_alone.then(|| marker_on(lane)).flatten();
+        if is_first {
+            batch.stopwatch.end_call(&lane.timeline.device);
+        }
+        (batch.commands, batch.submitted) = (batch.commands + 1, self.now);
+        is_alone
+    }
+}
+
+fn marker_on<D: Driver>(lane: &Arc<Lane<D>>) -> Option<Marker<D>> {
+    lane.stream().and_then(|it| lane.timeline.device.record(it, MarkerKind::Time)).ok()
+}
+
 impl<D: Driver> Batch<D> {
-    fn join(&mut self, lane: &Arc<Lane<D>>, stream: &D::Stream) -> Option<usize> {
-        let start = lane.timeline.device.record(stream, MarkerKind::Time).ok()?;
-        self.stopwatch.parts.push(Part { place: lane.timeline.next_place(), start, end: None });
-        self.lanes.push(Arc::clone(lane));
-        Some(self.lanes.len() - 1)
+    /// Whether it takes no more commands. Without any, its first was refused.
+    #[inline]
+    fn is_over(&self, now: HostTime) -> bool {
+        self.commands == 0 || now - self.stopwatch.began > LONGEST
     }
 
     /// Puts a marker after the latest work of each stream that has none there.
@@ -152,10 +168,7 @@ impl<D: Driver> Batch<D> {
         for (part, lane) in
             self.stopwatch.parts.iter_mut().zip(&self.lanes).filter(|(part, _)| part.end.is_none())
         {
-            part.end = lane
-                .stream()
-                .and_then(|stream| lane.timeline.device.record(stream, MarkerKind::Time))
-                .ok();
+            part.end = marker_on(lane);
         }
     }
 }

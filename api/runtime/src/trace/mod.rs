@@ -25,7 +25,7 @@ use crate::Device;
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use crate::threads::{self, Padded};
-pub(crate) use batch::Batcher;
+pub(crate) use batch::{Adding, Batcher};
 pub(crate) use blocked::Blocked;
 use clock::Clock;
 pub(crate) use describe::{Memories, memory_of};

@@ -49,13 +49,22 @@ impl<D: Driver> Stopwatch<D> {
     ) -> Option<Self> {
         let tracer = &device.trace.as_ref()?.tracer;
         if !succeeded {
-            tracer.withdraw();
+            self.withdraw(device);
             return None;
         }
         self.parts[0].end =
             Some(device.record(stream, MarkerKind::Time).inspect_err(|_| tracer.lose()).ok()?);
-        tracer.end_call(&mut self.note.call, device.now());
+        self.end_call(device);
         Some(self)
+    }
+
+    pub(super) fn end_call(&mut self, device: &Device<D>) {
+        device.trace.iter().for_each(|it| it.tracer.end_call(&mut self.note.call, device.now()));
+    }
+
+    /// For work that was refused.
+    pub(super) fn withdraw(self, device: &Device<D>) {
+        device.trace.iter().for_each(|it| it.tracer.withdraw());
     }
 
     fn is_done(&self, device: &Device<D>) -> Result<bool> {

@@ -62,13 +62,45 @@ fn a_long_trace_loses_nothing_and_keeps_its_order() {
 
 #[test]
 fn tracing_adds_no_synchronisation_and_a_coarse_trace_few_markers() {
-    for (level, most) in [(TraceLevel::Coarse, 10), (TraceLevel::Fine, 2000)] {
+    for (level, most) in [(TraceLevel::Coarse, 3), (TraceLevel::Fine, 2000)] {
         trace(PERFECT, level, |bench, queue| {
             (0..1000).for_each(|_| post(bench, queue, MILLI));
             bench.world.sleep(SECOND / 2);
             assert!(bench.world.calls("synchronize") == 0 && bench.world.calls("record") <= most);
         });
     }
+}
+
+#[test]
+fn in_a_burst_a_coarse_trace_asks_the_device_no_more_than_submission_does() {
+    let [untraced, coarse] = [TraceLevel::Off, TraceLevel::Coarse].map(|level| {
+        let dir = tempfile::tempdir().unwrap();
+        let bench = Bench::with(&[PERFECT], |it| {
+            (it.trace.level, it.trace.dir) = (level, dir.path().into())
+        });
+        let queue = bench.queue(0, false, false);
+        for _ in 0..50 {
+            (0..200).for_each(|_| {
+                drop(bench.kernel(MILLI, |kernel| queue.submit(kernel, &[])).unwrap())
+            });
+            bench.world.sleep(Duration::from_millis(1));
+        }
+        // Each try for a sample of the clock asks up to 5 times.
+        bench.world.calls("query") - 5 * bench.world.calls("record sample")
+    });
+    assert!(coarse <= untraced, "{coarse} questions against {untraced}");
+}
+
+#[test]
+fn a_batch_does_not_begin_with_a_command_that_was_refused() {
+    let (slices, summary) = trace(PERFECT, TraceLevel::Coarse, |bench, queue| {
+        bench.world.state().failing.insert("launch", 1);
+        bench.kernel(MICRO, |kernel| queue.post(kernel, &[])).unwrap_err();
+        bench.world.state().now += MILLI;
+        post(bench, queue, 10 * MICRO);
+    });
+    assert!(matches!(slices[..], [[_, span]] if span.length() < 20 * MICRO), "{slices:?}");
+    assert_eq!((summary.unfinished, summary.dropped), (0, 0));
 }
 
 #[test]
