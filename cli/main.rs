@@ -11,6 +11,7 @@ mod doctor;
 mod libraries;
 mod report;
 mod run;
+mod stdout;
 mod supervise;
 mod text;
 
@@ -93,7 +94,7 @@ fn main() -> ExitCode {
             Err(cause) => complain(&cause, 125),
         };
     }
-    let out = &mut io::stdout().lock();
+    let out = &mut io::LineWriter::new(stdout::Stdout);
     let outcome = match Action::parse() {
         Action::Devices => devices::list(out),
         Action::Demo { backend } => demo::run(backend, out),
@@ -108,18 +109,10 @@ fn main() -> ExitCode {
             out.write_all(&script).map_err(Into::into)
         }
     };
-    match outcome {
-        Err(cause) if !is_closed_pipe(&cause) => complain(&cause, 1),
-        _ => ExitCode::SUCCESS,
-    }
+    outcome.map_or_else(|cause| complain(&cause, 1), |()| ExitCode::SUCCESS)
 }
 
 fn complain(cause: &anyhow::Error, status: u8) -> ExitCode {
     let _ = writeln!(io::stderr(), "urtick: {cause:#}");
     ExitCode::from(status)
-}
-
-/// A reader such as `head` has seen enough.
-fn is_closed_pipe(cause: &anyhow::Error) -> bool {
-    cause.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
 }

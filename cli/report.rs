@@ -14,6 +14,7 @@ use urtick_trace::frame::EXTENSION;
 use urtick_trace::read::{Progress, Run};
 use urtick_trace::report::Report;
 
+use crate::stdout::Stdout;
 use crate::text;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -98,22 +99,6 @@ fn check_folder(dir: &Path, own: &[PathBuf]) -> Result<()> {
 
 fn is_stdout(path: &Path) -> bool {
     ["-", "/dev/stdout"].map(Path::new).contains(&path)
-}
-
-/// The standard output. A reader such as `head` that has seen enough ends the command.
-struct Stdout;
-
-impl Write for Stdout {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match nix::unistd::write(io::stdout(), bytes) {
-            Err(nix::Error::EPIPE) => std::process::exit(0),
-            outcome => Ok(outcome?),
-        }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 /// A file is replaced only by one that is whole. A pipe or a device is written as it is.

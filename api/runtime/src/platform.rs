@@ -1,10 +1,8 @@
 //! A back end's devices.
 
-use std::sync::{Arc, Weak, mpsc};
-use std::thread;
-use std::time::Duration;
+use std::sync::{Arc, Weak};
 
-use urtick_driver::{Discovery, Driver, Result, StreamKind, ensure, spawn_without_signals};
+use urtick_driver::{Discovery, Driver, Result, ensure};
 
 use crate::trace::{DeviceTrace, Tracer};
 use crate::{Device, Settings, threads};
@@ -42,7 +40,7 @@ impl<D: Driver> Platform<D> {
         if D::TIDIES_LATE {
             let devices = Vec::from_iter(devices.iter().map(Arc::downgrade));
             let open = move || devices.iter().filter_map(Weak::upgrade).find(|it| it.is_open());
-            threads::at_exit(move || open().into_iter().for_each(let_driver_catch_up));
+            threads::at_exit(move || open().into_iter().for_each(threads::let_driver_catch_up));
         }
         Ok(Self { version, devices })
     }
@@ -55,26 +53,5 @@ impl<D: Driver> Platform<D> {
     /// The devices: at least one.
     pub fn devices(&self) -> &[Arc<Device<D>>] {
         &self.devices
-    }
-}
-
-/// Waits, for a second at most, until the driver's thread has come to a host task on an idle stream.
-/// A program that destroys its streams waits for that thread too, but ours are kept for use again.
-fn let_driver_catch_up<D: Driver>(device: Arc<Device<D>>) {
-    let (tell, told) = mpsc::channel();
-    let ask = move || {
-        let stream = device.spares.take_stream(&device.driver, StreamKind::Profiling);
-        let task = Box::new(move || _ = tell.send(()));
-        let _ = stream.as_ref().map(|stream| device.driver.enqueue_call(stream, task));
-        // The end of a thread calls the driver.
-        loop {
-            thread::park();
-        }
-    };
-    if spawn_without_signals("urtick-exit", ask).is_ok()
-        && told.recv_timeout(Duration::from_secs(1)).is_ok()
-    {
-        // For the task's own end.
-        thread::sleep(Duration::from_millis(2));
     }
 }

@@ -1,10 +1,14 @@
 //! The runtime's own threads, which keep away from the driver once the process exits.
 
-use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Once, mpsc};
+use std::thread;
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
+use urtick_driver::{Driver, StreamKind, spawn_without_signals};
+
+use crate::Device;
 
 /// A value with a cache line of its own, so that writing it slows no thread that uses its neighbours.
 #[derive(Default)]
@@ -85,4 +89,25 @@ pub(crate) fn at_exit(hook: impl FnOnce() + Send + 'static) {
 pub(crate) fn unless_exiting<T>(work: impl FnOnce() -> T) -> Option<T> {
     let _driver_stays = IN_DRIVER.read();
     (!EXITING.load(SeqCst)).then(work)
+}
+
+/// Waits, for a second at most, until the driver's thread has come to a host task on an idle stream.
+/// A program that destroys its streams waits for that thread too, but ours are kept for use again.
+pub(crate) fn let_driver_catch_up<D: Driver>(device: Arc<Device<D>>) {
+    let (tell, told) = mpsc::channel();
+    let ask = move || {
+        let stream = device.spares.take_stream(&device.driver, StreamKind::Profiling);
+        let task = Box::new(move || _ = tell.send(()));
+        let _ = stream.as_ref().map(|stream| device.driver.enqueue_call(stream, task));
+        // The end of a thread calls the driver.
+        loop {
+            thread::park();
+        }
+    };
+    if spawn_without_signals("urtick-exit", ask).is_ok()
+        && told.recv_timeout(Duration::from_secs(1)).is_ok()
+    {
+        // For the task's own end.
+        thread::sleep(Duration::from_millis(2));
+    }
 }
