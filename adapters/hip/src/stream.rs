@@ -66,10 +66,10 @@ impl Streams for HipDriver {
     }
 
     fn create_marker(&self, kind: MarkerKind) -> Result<Self::Marker> {
+        // All have a time, for `marker_done`. HIP records those without one in the very same way.
         let flags = match kind {
-            MarkerKind::Order => hipEventDisableTiming,
             MarkerKind::Time => hipEventDisableSystemFence,
-            MarkerKind::TimedOrder => hipEventDefault,
+            MarkerKind::Order | MarkerKind::TimedOrder => hipEventDefault,
         };
         // SAFETY: the event is new, and `hipEventDestroy` is its destructor.
         self.with(|api| unsafe {
@@ -91,7 +91,15 @@ impl Streams for HipDriver {
         self.with(|api| unsafe { call!(api, hipStreamWaitEvent(stream.raw(), marker.raw(), 0)) })
     }
 
+    /// `hipEventQuery` looks at the stream that the event was last recorded on. It spoils a capture
+    /// that has begun there since, and the stream may be gone. Asking for the time from the event to
+    /// itself does neither, but needs an event that has a time and was recorded outside of a capture.
     fn marker_done(&self, marker: &Self::Marker) -> Result<bool> {
+        match marker.is_owned().then(|| self.elapsed(marker, marker)) {
+            Some(Err(cause)) if cause.native() == Some(hipErrorInvalidHandle as i32) => {}
+            Some(elapsed) => return elapsed.map(|it| it.is_some()),
+            None => {}
+        }
         // SAFETY: the event is live.
         self.with(|api| unsafe { ask!(api, hipErrorNotReady, hipEventQuery(marker.raw())) })
     }

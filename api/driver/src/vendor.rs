@@ -147,6 +147,11 @@ impl<T, C: Current> Owned<T, C> {
         }
     }
 
+    /// Whether it is ours to destroy.
+    pub fn is_owned(&self) -> bool {
+        self.owned.load(Ordering::Relaxed)
+    }
+
     /// Leaves it to another to destroy.
     pub fn give_up(&self) {
         self.owned.store(false, Ordering::Relaxed);

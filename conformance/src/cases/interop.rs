@@ -82,6 +82,7 @@ fn devices_and_contexts_come_back_as_themselves(rig: &Rig) {
 
 /// The work is to wait for a gate, so only times that span it can be right.
 fn a_native_command_is_ordered_and_timed(rig: &Rig) {
+    rig.warm_clock();
     let (vendor, queue, data) =
         (Vendor::of(rig), rig.queue(PROFILING | OUT_OF_ORDER), rig.upload(&[0_u32; 4]));
     let (gate, mix) = (rig.gate(), rig.kernel(c"mix").pointer(0, data).value(1, 1_u32));
@@ -406,16 +407,18 @@ fn the_applications_capture_is_not_disturbed(rig: &Rig) {
     event.times().ordered();
 }
 
-/// The graph has the queue's commands, and nothing of the adapter's own.
+/// The graph has the queue's commands, and nothing of the adapter's own. A command from before ends
+/// during the capture, so an adapter's own threads have a reason to ask about that stream.
 fn a_queues_stream_can_be_captured(rig: &Rig) {
     let (vendor, queue, kernel) = (Vendor::of(rig), rig.queue(PROFILING), rig.spin(0).0);
     if vendor.is_cuda && !vendor.has("cuStreamBeginCapture_v2") {
         skip("this needs NVIDIA's driver");
     }
-    let (stream, before) =
-        (get!(urQueueGetNativeHandle(queue.0, null_mut())), queue.launch(kernel, 1, &[]));
+    let stream = get!(urQueueGetNativeHandle(queue.0, null_mut()));
+    let before = queue.launch(rig.spin(50_000_000).0, 1, &[]);
     let [mut graph, mut nodes] = [0_usize; 2];
     vendor.call(["cuStreamBeginCapture_v2", "hipStreamBeginCapture"], &[stream, 0]);
+    std::thread::sleep(std::time::Duration::from_millis(100));
     for _ in 0..150 {
         Launch::new(queue, kernel, &[1]).post();
         queue.launch(kernel, 1, &[]);
