@@ -371,18 +371,18 @@ impl<D: Driver> Launching<'_, D> {
         self.0.nodes.len()
     }
 
-    /// In a fine trace, this has to come before each launch.
+    /// In a fine trace, this has to come before each launch. One that is captured has no lap.
     pub fn next_lap(
         &mut self,
         device: &Arc<Device<D>>,
         is_captured: bool,
     ) -> Result<Option<Lap<D>>> {
         let State { times, executable, .. } = &mut *self.0;
-        times
-            .as_mut()
-            .zip(executable.as_ref())
-            .map(|(times, it)| times.next_lap(device, it, is_captured))
-            .transpose()
+        match times.as_mut().zip(executable.as_ref()) {
+            Some((times, it)) if is_captured => times.unbind(device, it).map(|()| None),
+            Some((times, it)) => times.next_lap(device, it).map(Some),
+            None => Ok(None),
+        }
     }
 
     pub fn issue(&self, driver: &D, stream: &D::Stream) -> Result<()> {

@@ -111,7 +111,9 @@ fn tend_timeline<D: Driver>(timeline: &Arc<Timeline<D>>, seen: u64) -> Result<()
     // Bisect for the last command that is done. Most often it is the last of all.
     let mut pending = timeline.count();
     // A trace has many looks. In a burst submission asks the device itself, and they would slow it.
-    let is_left_alone = timeline.trace.is_some() && pending - seen > RECLAIM_AFTER;
+    let trace = timeline.device.trace.as_ref();
+    let is_left_alone =
+        trace.is_some_and(|it| !it.tracer.is_closing()) && pending - seen > RECLAIM_AFTER;
     if !is_left_alone && !timeline.peek(pending)? {
         while timeline.finished() + 1 < pending {
             let middle = timeline.finished().midpoint(pending);

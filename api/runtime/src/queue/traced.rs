@@ -71,8 +71,7 @@ impl<D: Driver> Queue<D> {
         self.close_batch();
         let (mut lap, mut stopwatch) = (None, None);
         if let Some(Job::Graph(graph)) = &mut command.job {
-            // Also a launch that is captured may not record the markers of the one before.
-            lap = graph.next_lap(device, plan.is_captured)?.filter(|_| !plan.is_captured);
+            lap = graph.next_lap(device, plan.is_captured)?;
             let work = Some(Work::Graph(graph.len() as u64)).filter(|_| !plan.is_captured);
             stopwatch =
                 work.and_then(|it| Stopwatch::start(device, stream, timeline.next_place(), it));

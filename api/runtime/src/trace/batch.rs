@@ -123,7 +123,9 @@ impl<D: Driver> Batcher<D> {
 
     fn end(&self, open: &mut Option<Batch<D>>) {
         let Some(mut batch) = open.take() else { return };
-        batch.mark();
+        if batch.commands > 0 {
+            batch.mark();
+        }
         self.is_open.store(false, SeqCst);
         let Batch { mut stopwatch, lanes, commands, .. } = batch;
         stopwatch.note.work = Work::Batch(commands);

@@ -117,15 +117,37 @@ impl<D: Driver> NodeTimes<D> {
         }
     }
 
-    /// Gives the executable the markers of its next launch. One that `is_captured` is not read.
+    /// Gives the executable the markers that the graph was made with, for a launch that the
+    /// application captures. It may record them at any time, so they are never read or pooled.
+    pub fn unbind(&mut self, device: &Device<D>, executable: &D::Executable) -> Result<()> {
+        self.is_shared = false;
+        if self.bound.is_some() {
+            self.bind(device, executable, self.points.iter().map(|point| &point.1))?;
+        }
+        self.bound = None;
+        Ok(())
+    }
+
+    /// The markers are kept in `self`.
+    fn bind<'a>(
+        &'a self,
+        device: &Device<D>,
+        executable: &D::Executable,
+        markers: impl Iterator<Item = &'a Marker<D>>,
+    ) -> Result<()> {
+        self.points.iter().zip(markers).try_for_each(|(&(node, _), marker)| {
+            // SAFETY: the node is the executable's, and `points` or `bound` keeps the marker.
+            unsafe { device.driver.update_marker(executable, node, marker) }
+        })
+    }
+
+    /// Gives the executable the markers of its next launch.
     pub fn next_lap(
         &mut self,
         device: &Arc<Device<D>>,
         executable: &D::Executable,
-        is_captured: bool,
     ) -> Result<Lap<D>> {
-        let is_read = !is_captured
-            && device.trace.as_ref().is_some_and(|it| it.tracer.admits_nodes(device.now()));
+        let is_read = device.trace.as_ref().is_some_and(|it| it.tracer.admits_nodes(device.now()));
         if let Some(markers) = self.bound.clone().filter(|_| self.is_shared && !is_read) {
             return Ok(Lap::new(markers, None));
         }
@@ -136,10 +158,7 @@ impl<D: Driver> NodeTimes<D> {
             Arc::new(Markers { device: Arc::clone(device), each, unreached: AtomicU64::new(0) });
         let earlier = self.bound.replace(Arc::clone(&markers));
         self.is_shared = false;
-        for (&(node, _), marker) in self.points.iter().zip(&markers.each) {
-            // SAFETY: the node is the executable's, and `bound` keeps the marker.
-            unsafe { device.driver.update_marker(executable, node, marker) }?;
-        }
+        self.bind(device, executable, markers.each.iter())?;
         drop(earlier);
         self.is_shared = !is_read;
         Ok(Lap::new(markers, is_read.then(|| Arc::clone(&self.timed))))

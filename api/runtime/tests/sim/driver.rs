@@ -53,6 +53,8 @@ pub struct State {
     pub marker_share: u64,
     /// Whether a launch returns only when its kernel is done.
     pub launches_block: bool,
+    /// Whether the streams say that they are being captured. Their work runs all the same.
+    pub is_capturing: bool,
     allocated: usize,
     /// When each channel of each device is next free.
     channels: BTreeMap<(usize, usize), u64>,
@@ -275,6 +277,10 @@ impl Streams for Sim {
         self.wait(ends)
     }
 
+    fn is_captured(&self, _: &Stream) -> bool {
+        self.world.state().is_capturing
+    }
+
     fn create_marker(&self, kind: MarkerKind) -> Result<Marker> {
         self.world.call("create marker")?.stall_in("create marker");
         Ok(Marker {
@@ -365,7 +371,11 @@ impl VirtualMemory for Sim {
     type Physical = ();
 }
 
-impl Interop for Sim {}
+impl Interop for Sim {
+    fn native(&self, _: Native<'_, Self>) -> Result<usize> {
+        Ok(1)
+    }
+}
 
 /// Its memory is only addresses.
 impl Memory for Sim {

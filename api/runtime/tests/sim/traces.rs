@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use urtick_runtime::{Queue, TraceLevel};
+use urtick_runtime::{Command, Queue, TraceLevel};
 use urtick_trace::read::{Item, Labels, Run, Span, Summary};
 
 use crate::bench::*;
@@ -125,4 +125,20 @@ fn what_there_is_no_room_for_is_counted() {
         (1..70_000).for_each(|_| post(bench, queue, 0));
     });
     assert!(summary.dropped > 0 && slices.len() as u64 + summary.dropped == 70_000, "{summary:?}");
+}
+
+#[test]
+fn a_captured_launch_of_a_graph_leaves_the_nodes_of_the_one_before_alone() {
+    let (slices, _) = trace(PERFECT, TraceLevel::Fine, |bench, queue| {
+        let graph = bench.graph(MILLI);
+        queue.native().unwrap();
+        for is_capturing in [false, true] {
+            bench.world.state().is_capturing = is_capturing;
+            queue.post(Command::graph(&graph), &[]).unwrap();
+        }
+        bench.world.state().is_capturing = false;
+    });
+    let nodes = slices.iter().filter(|[_, span]| span.length() == MILLI);
+    let starts = Vec::from_iter(nodes.map(|[call, span]| (span.start - call.start) / MILLI));
+    assert_eq!(starts, [0, 1], "{slices:?}");
 }
