@@ -11,7 +11,9 @@ int main() {
   sycl::queue queue = make_queue(true, true), other = make_queue(true, true);
   unsigned *out = sycl::malloc_device<unsigned>(4096, queue);
   const auto plain = [out](sycl::queue &on) { return on.single_task<Plain>([out] { *out = 1; }); };
-  plain(queue).wait(); // Loads the program.
+  // These load the program and make the streams.
+  plain(other).wait();
+  plain(queue).wait();
 
   struct Call {
     const char *name;

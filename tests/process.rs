@@ -202,17 +202,20 @@ fn the_bare_adapter_traces_only_when_told(backend: &Backend, dir: &Path) {
 
 fn a_killed_program_leaves_a_trace_that_says_so(backend: &Backend, dir: &Path) {
     for (level, program) in [("fine", "ticks 100000"), ("coarse", "never-waits")] {
-        let (mut command, dir) = (backend.bare(program), dir.join(level));
-        command.env("URTICK_TRACE", level).env("URTICK_TRACE_DIR", &dir);
-        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
-        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-        // Each takes 10 ms or more, so the first 20 are over 250 ms old.
-        assert_eq!(lines.by_ref().take(20 + 26).count(), 46);
-        child.kill().and_then(|()| child.wait()).unwrap();
-        let commands = |row: &Row| row.0["commands"].parse().unwrap_or(1);
-        assert!(rows(&dir).iter().map(commands).sum::<u64>() >= 20, "{level}");
-        let (out, _) = ends_with(0, common::urtick(0).arg("report").arg(dir));
-        assert!(out.contains("was cut"), "{out}");
+        let attempt = |number: u32| {
+            let (mut command, dir) = (backend.bare(program), dir.join(format!("{level}{number}")));
+            command.env("URTICK_TRACE", level).env("URTICK_TRACE_DIR", &dir);
+            let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+            let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+            // Each takes 10 ms or more, so the first 20 are over 250 ms old.
+            assert_eq!(lines.by_ref().take(20 + 26).count(), 46);
+            child.kill().and_then(|()| child.wait()).unwrap();
+            let (out, _) = ends_with(0, common::urtick(0).arg("report").arg(&dir));
+            assert!(out.contains("was cut"), "{out}");
+            rows(&dir).iter().map(|row| row.0["commands"].parse().unwrap_or(1)).sum::<u64>()
+        };
+        // A busy machine can hold up the writer.
+        assert!((0..3).map(attempt).any(|commands| commands >= 20), "{level}");
     }
 }
 

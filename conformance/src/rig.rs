@@ -241,6 +241,11 @@ impl Rig {
         (self.kernel(c"spin").value(0, nanos).pointer(1, took), took)
     }
 
+    /// Gives an adapter time to tie the device's clock to the host's, for a case that leans on that.
+    pub fn warm_clock(&self) {
+        self.queue(PROFILING).launch(self.spin(200_000_000).0, 1, &[]).end();
+    }
+
     pub fn gate(&self) -> Gate {
         let flags = self.usm(UR_USM_TYPE_HOST, 8);
         // SAFETY: host USM is the host's to use, and the rig outlives the case's gates.

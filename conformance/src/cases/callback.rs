@@ -114,6 +114,7 @@ fn signal(queue: Queue, event: &Event) {
 fn reusable_events_time_each_round(rig: &Rig) {
     let [begin, end] = [(); 2].map(|()| reusable(rig, UR_EXP_EVENT_FLAG_ENABLE_PROFILING));
     let (queue, (kernel, took)) = (rig.queue(IN_ORDER), rig.spin(0));
+    rig.warm_clock();
     for round in 0..1000_u64 {
         let called = rig.now();
         signal(queue, &begin);
