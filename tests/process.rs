@@ -282,6 +282,11 @@ fn a_short_soak_breaks_no_rule_and_leaves_nothing(backend: &Backend, dir: &Path)
     assert_eq!(report(dir)["warnings"], serde_json::json!([]));
 }
 
+fn a_queue_that_is_never_finished_holds_no_more_with_time(backend: &Backend, _: &Path) {
+    // This gives the profiling stream a marker for each command, as hours of clock samples would.
+    ends_with(0, backend.bare("never-finishes").env("URTICK_QUEUED", "stream"));
+}
+
 fn each_driver_call_can_fail(backend: &Backend, dir: &Path) {
     ends_with(0, &mut backend.bare("faults"));
     if backend.name != "hip" {
@@ -330,6 +335,8 @@ fn main() -> ExitCode {
         // HIP's compiler takes long to start, and writes files of its own.
         if backend.name != "hip" {
             add!(a_capture_has_only_its_window, a_full_disk_stops_the_trace_and_not_the_program);
+        } else {
+            add!(a_queue_that_is_never_finished_holds_no_more_with_time);
         }
         if backend.name != "host" {
             add!(each_driver_call_can_fail);

@@ -2,6 +2,7 @@
 
 mod exits;
 mod faults;
+mod signals;
 mod traced;
 
 use std::ffi::OsString;
@@ -113,6 +114,7 @@ pub fn serve() {
         ["never-waits"] => traced::never_waits(),
         ["exit", how] => exits::exit(how),
         ["idle"] => exits::idle(),
+        ["never-finishes"] => signals::never_finishes(),
         ["faults"] => faults::each_in_turn(),
         ["fault-at-start", after] => faults::at_start(after.parse().unwrap()),
         ["soak", commands] => {

@@ -167,6 +167,6 @@ impl Graphs for HipDriver {
         executable: &Self::Executable,
     ) -> Result<()> {
         // SAFETY: both are live, and the caller answers for the work.
-        self.with(|api| unsafe { call!(api, hipGraphLaunch(executable.raw(), stream.raw())) })
+        self.with(|api| unsafe { call!(api, hipGraphLaunch(executable.raw(), stream.for_work())) })
     }
 }

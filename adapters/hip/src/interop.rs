@@ -7,6 +7,7 @@ use urtick_driver::{
     Address, FunctionInfo, Interop, Native, Priority, Result, StreamKind, call, ensure, error,
 };
 
+use crate::backlog::Stream;
 use crate::kernel::Module;
 use crate::sys::*;
 use crate::{HipDriver, kernel};
@@ -18,7 +19,7 @@ impl Interop for HipDriver {
         Ok(match object {
             Native::Device => self.context.ordinal as usize,
             Native::Context => Err(error!(Unsupported, "HIP has no contexts: use the device"))?,
-            Native::Stream(stream) => stream.native(),
+            Native::Stream(stream) => stream.handle.native(),
             Native::Marker(marker) => marker.native(),
             Native::Module(module) => module.handle.native(),
             Native::Function(function) => function.0,
@@ -53,7 +54,7 @@ impl Interop for HipDriver {
                 _ if flags == hipStreamNonBlocking => StreamKind::Work(Priority::Normal),
                 _ => StreamKind::Blocking(Priority::Normal),
             };
-            Ok((Owned::adopt(&self.context, raw, api.hipStreamDestroy, owned), kind))
+            Ok((Stream::new(Owned::adopt(&self.context, raw, api.hipStreamDestroy, owned)), kind))
         })
     }
 

@@ -69,7 +69,7 @@ impl Kernels for HipDriver {
         let Launch { groups: [gx, gy, gz], group_shape: [x, y, z], local_memory: local, .. } =
             *launch;
         let (raw, on, values) =
-            (function.as_ptr(), stream.raw(), launch.arguments.as_ptr().cast_mut().cast());
+            (function.as_ptr(), stream.for_work(), launch.arguments.as_ptr().cast_mut().cast());
         // SAFETY: the caller answers for the kernel. HIP only reads the arguments.
         self.with(|api| unsafe {
             if launch.cooperative {

@@ -6,6 +6,7 @@
 #[doc(hidden)]
 pub mod sys;
 mod api;
+mod backlog;
 mod context;
 mod device;
 mod graph;

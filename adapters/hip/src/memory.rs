@@ -68,14 +68,20 @@ impl Memory for HipDriver {
         self.with(|api| unsafe {
             call!(
                 api,
-                hipMemcpyAsync(to.as_ptr(), from.as_ptr(), bytes, hipMemcpyDefault, stream.raw())
+                hipMemcpyAsync(
+                    to.as_ptr(),
+                    from.as_ptr(),
+                    bytes,
+                    hipMemcpyDefault,
+                    stream.for_work()
+                )
             )
         })
     }
 
     unsafe fn copy_rows(&self, stream: &Self::Stream, rows: &Rows) -> Result<()> {
         let Rows { to, to_pitch, from, from_pitch, width, height } = *rows;
-        let (to, from, on) = (to.as_ptr(), from.as_ptr(), stream.raw());
+        let (to, from, on) = (to.as_ptr(), from.as_ptr(), stream.for_work());
         // SAFETY: the caller keeps all rows valid.
         self.with(|api| unsafe {
             call!(
@@ -95,7 +101,7 @@ impl Memory for HipDriver {
     }
 
     unsafe fn fill(&self, stream: &Self::Stream, fill: &Fill) -> Result<()> {
-        let (to, count, on) = (fill.to.as_ptr(), fill.count, stream.raw());
+        let (to, count, on) = (fill.to.as_ptr(), fill.count, stream.for_work());
         // SAFETY: the caller keeps the words valid.
         self.with(|api| unsafe {
             match fill.word {
@@ -116,7 +122,7 @@ impl Memory for HipDriver {
         let place = if to_host { HOST } else { self.context.ordinal };
         // SAFETY: HIP checks the range, and changes none of its contents.
         self.with(|api| unsafe {
-            call!(api, hipMemPrefetchAsync?(address.as_ptr(), bytes, place, stream.raw()))
+            call!(api, hipMemPrefetchAsync?(address.as_ptr(), bytes, place, stream.for_work()))
         })
     }
 

@@ -8,6 +8,7 @@ use urtick_driver::vendor::{Owned, as_callback};
 use urtick_driver::{MarkerKind, Millis, Priority, Result, StreamKind, Streams, ask, call, fetch};
 
 use crate::HipDriver;
+use crate::backlog::Stream;
 use crate::context::Context;
 use crate::sys::*;
 
@@ -15,7 +16,7 @@ use crate::sys::*;
 const SPIN: Duration = Duration::from_micros(100);
 
 impl Streams for HipDriver {
-    type Stream = Owned<ihipStream_t, Context>;
+    type Stream = Stream;
     type Marker = Owned<ihipEvent_t, Context>;
 
     fn create_stream(&self, kind: StreamKind) -> Result<Self::Stream> {
@@ -32,36 +33,36 @@ impl Streams for HipDriver {
             call!(api, hipDeviceGetStreamPriorityRange(&mut low, &mut high))?;
             let create =
                 |flags| fetch!(api, hipStreamCreateWithPriority(flags, priority.within(low, high)));
-            Ok(Owned::new(
-                &self.context,
-                flags.map_or(Ok(null_mut()), create)?,
-                api.hipStreamDestroy,
-            ))
+            let raw = flags.map_or(Ok(null_mut()), create)?;
+            Ok(Stream::new(Owned::new(&self.context, raw, api.hipStreamDestroy)))
         })
     }
 
     fn stream_done(&self, stream: &Self::Stream) -> Result<bool> {
         // SAFETY: the stream is live.
-        self.with(|api| unsafe { ask!(api, hipErrorNotReady, hipStreamQuery(stream.raw())) })
+        self.with(|api| unsafe { ask!(api, hipErrorNotReady, hipStreamQuery(stream.handle.raw())) })
     }
 
     fn synchronize_stream(&self, stream: &Self::Stream) -> Result<()> {
         // SAFETY: the stream is live.
-        self.with(|api| unsafe { call!(api, hipStreamSynchronize(stream.raw())) })
+        self.with(|api| unsafe { call!(api, hipStreamSynchronize(stream.handle.raw())) })
     }
 
     fn is_captured(&self, stream: &Self::Stream) -> bool {
         let mut status = hipStreamCaptureStatusNone;
         // SAFETY: the stream is live.
-        let asked =
-            self.with(|api| unsafe { call!(api, hipStreamIsCapturing(stream.raw(), &mut status)) });
+        let asked = self.with(|api| unsafe {
+            call!(api, hipStreamIsCapturing(stream.handle.raw(), &mut status))
+        });
         asked.is_ok() && status != hipStreamCaptureStatusNone
     }
 
     fn enqueue_call(&self, stream: &Self::Stream, call: Box<dyn FnOnce() + Send>) -> Result<()> {
         as_callback(call, |run, data| {
             // SAFETY: the stream is live, and the function goes with its data.
-            self.with(|api| unsafe { call!(api, hipLaunchHostFunc(stream.raw(), Some(run), data)) })
+            self.with(|api| unsafe {
+                call!(api, hipLaunchHostFunc(stream.for_work(), Some(run), data))
+            })
         })
     }
 
@@ -82,13 +83,16 @@ impl Streams for HipDriver {
     }
 
     fn record(&self, stream: &Self::Stream, marker: &Self::Marker) -> Result<()> {
+        let on = self.for_marker(stream);
         // SAFETY: both are live.
-        self.with(|api| unsafe { call!(api, hipEventRecord(marker.raw(), stream.raw())) })
+        self.with(|api| unsafe { call!(api, hipEventRecord(marker.raw(), on)) })
     }
 
     fn enqueue_wait(&self, stream: &Self::Stream, marker: &Self::Marker) -> Result<()> {
         // SAFETY: both are live.
-        self.with(|api| unsafe { call!(api, hipStreamWaitEvent(stream.raw(), marker.raw(), 0)) })
+        self.with(|api| unsafe {
+            call!(api, hipStreamWaitEvent(stream.handle.raw(), marker.raw(), 0))
+        })
     }
 
     /// `hipEventQuery` looks at the stream that the event was last recorded on. It spoils a capture

@@ -1,5 +1,6 @@
 //! Signals: the values that packets and the host wait on, with the times of what completed them.
 
+use std::collections::VecDeque;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::{Sender, channel};
@@ -63,11 +64,24 @@ static DUE: LazyLock<Sender<(&'static Signal, Handler)>> = LazyLock::new(|| {
     sender
 });
 
+/// Signals are never freed, and are used again only once `REST` more have been destroyed. HIP
+/// destroys one as soon as it sees the value, which can be before the thread that wrote that has
+/// let go.
+static DESTROYED: Mutex<VecDeque<&'static Signal>> = Mutex::new(VecDeque::new());
+const REST: usize = 1 << 14;
+static LIVE: AtomicI64 = AtomicI64::new(0);
+
 impl Signal {
-    /// It is never freed: HIP destroys a signal as soon as it sees the value, which can be before
-    /// the thread that wrote that has let go.
     pub fn create(value: i64) -> &'static Self {
-        Box::leak(Box::new(Self { value: value.into(), ..Self::default() }))
+        let mut destroyed = DESTROYED.lock();
+        let rested = (destroyed.len() > REST).then(|| destroyed.pop_front()).flatten();
+        drop(destroyed);
+        LIVE.fetch_add(1, SeqCst);
+        let signal = rested.unwrap_or_else(|| Box::leak(Box::default()));
+        *signal.handlers.lock() = Vec::new();
+        signal.times.iter().for_each(|time| time.store(0, SeqCst));
+        signal.value.store(value, SeqCst);
+        signal
     }
 
     pub fn handle(&'static self) -> hsa_signal_t {
@@ -123,8 +137,18 @@ extern "C" fn hsa_amd_signal_create(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hsa_signal_destroy(_: usize) -> hsa_status_t {
+extern "C" fn hsa_signal_destroy(signal: hsa_signal_t) -> hsa_status_t {
+    if let Some(signal) = Signal::of(signal) {
+        LIVE.fetch_sub(1, SeqCst);
+        DESTROYED.lock().push_back(signal);
+    }
     OK
+}
+
+/// How many signals HIP holds, for tests.
+#[unsafe(no_mangle)]
+extern "C" fn standin_signals() -> i64 {
+    LIVE.load(SeqCst)
 }
 
 #[unsafe(no_mangle)]
