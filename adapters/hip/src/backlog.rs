@@ -12,7 +12,7 @@ use crate::HipDriver;
 use crate::context::Context;
 use crate::sys::*;
 
-const MOST_MARKERS: u32 = 256;
+const MOST_MARKERS: u32 = 32;
 
 pub struct Stream {
     pub(crate) handle: Owned<ihipStream_t, Context>,
