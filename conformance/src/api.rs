@@ -6,6 +6,9 @@ use std::sync::OnceLock;
 use libloading::Library;
 use urtick_sys::*;
 
+/// A variable and its value. urtick's host adapter offers its device only when it is asked for.
+pub const EVERY_DEVICE: (&str, &str) = ("ONEAPI_DEVICE_SELECTOR", "native_cpu:*;*:*");
+
 static LOADED: OnceLock<Loaded> = OnceLock::new();
 
 pub struct Loaded {

@@ -12,6 +12,7 @@ use std::{env, io, thread};
 use libtest_mimic::{Completion, Failed, Trial};
 use urtick_sys::{RELEASE_VARIABLE, RELEASES, Release};
 
+use crate::api::EVERY_DEVICE;
 use crate::cases;
 use crate::expectations::Expectation;
 use crate::worker::{LIBRARY_VARIABLE, Verdict};
@@ -39,8 +40,7 @@ pub struct Target {
 impl Target {
     /// The trials' names will begin with `name`.
     pub fn new(name: &str, library: PathBuf) -> Self {
-        // urtick's host adapter offers its device only when it is asked for.
-        let environment = vec![("ONEAPI_DEVICE_SELECTOR", "native_cpu:*;*:*".into())];
+        let environment = vec![(EVERY_DEVICE.0, EVERY_DEVICE.1.into())];
         Self {
             name: name.into(),
             library,

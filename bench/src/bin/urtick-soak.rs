@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Error, Result};
 use clap::Parser;
+use urtick_conformance::api;
 
 /// Loads an adapter from 8 threads, and checks its times and its memory
 #[derive(Parser)]
@@ -22,10 +23,11 @@ struct Arguments {
 fn main() -> Result<()> {
     let (Arguments { adapter, commands, seconds }, release) =
         (Arguments::parse(), &urtick_sys::RELEASES[0]);
-    // SAFETY: there is no other thread yet.
-    unsafe { std::env::set_var(urtick_sys::RELEASE_VARIABLE, release.name) };
-    urtick_conformance::api::load(std::path::absolute(adapter)?.as_os_str(), release)
-        .map_err(Error::msg)?;
+    for (name, value) in [(urtick_sys::RELEASE_VARIABLE, release.name), api::EVERY_DEVICE] {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var(name, value) };
+    }
+    api::load(std::path::absolute(adapter)?.as_os_str(), release).map_err(Error::msg)?;
     println!(
         "{}",
         urtick_bench::soak::run(commands, Duration::from_secs(seconds)).map_err(Error::msg)?
