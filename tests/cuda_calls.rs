@@ -7,6 +7,7 @@ use std::ptr::null_mut;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use libloading::Library;
+use urtick_bench::soak::comes_true;
 use urtick_cuda::CudaDriver;
 use urtick_runtime::{
     Address, Allocation, Command, Context, ErrorKind, Event, Graph, Kernel, MemoryKind, Platform,
@@ -58,13 +59,8 @@ impl Setup {
 /// A keeper thread may be the last to let go of a device.
 fn wait_until_all_is_returned() {
     let live = || [c"contexts", c"objects", c"allocations"].map(count);
-    for _ in 0..10_000 {
-        if live() == [0; 3] {
-            return;
-        }
-        std::thread::sleep(std::time::Duration::from_millis(1));
-    }
-    panic!("contexts, objects and allocations were left: {:?}", live());
+    let is_returned = comes_true(10_000, || live() == [0; 3]);
+    assert!(is_returned, "contexts, objects and allocations were left: {:?}", live());
 }
 
 /// Calls `work` with a function that launches a kernel on the queue.

@@ -198,6 +198,17 @@ pub fn run(commands: u64, at_least: Duration) -> Result<Outcome, String> {
 /// How many more objects there are than `before`. A keeper thread may be the last to let go of them.
 pub fn left_over(before: isize) -> isize {
     let left = || live_objects().unwrap_or(before) - before;
-    (0..5000).take_while(|_| left() > 0).for_each(|_| std::thread::sleep(Duration::from_millis(1)));
+    comes_true(5000, || left() <= 0);
     left()
+}
+
+/// Looks every millisecond, at most so many times, for what another thread brings about.
+pub fn comes_true(looks: u32, condition: impl Fn() -> bool) -> bool {
+    for _ in 0..looks {
+        if condition() {
+            return true;
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    false
 }

@@ -1,8 +1,7 @@
 //! Counts what HIP holds for our streams, by the signals of the stand-in beneath it.
 
-use std::time::Duration;
-
 use libloading::os::unix::Library;
+use urtick_bench::soak::comes_true;
 use urtick_conformance::handles::Event;
 use urtick_conformance::rig::{PROFILING, Rig};
 use urtick_sys::*;
@@ -34,10 +33,7 @@ pub fn never_finishes() {
             Vec::from_iter((0..50).map(|_| submit())).iter().for_each(Event::wait);
         }
         // HIP lets go on a thread of its own.
-        let is_bounded = (0..5000).any(|_| {
-            std::thread::sleep(Duration::from_millis(1));
-            signals() - before <= MOST_GROWTH
-        });
+        let is_bounded = comes_true(5000, || signals() - before <= MOST_GROWTH);
         assert!(is_bounded, "HIP holds {} more signals after the {kind}", signals() - before);
     }
 }
