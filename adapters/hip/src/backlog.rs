@@ -35,7 +35,8 @@ impl Stream {
 
 impl HipDriver {
     /// HIP's handle, for a call that records a marker. What this adds to the stream comes between
-    /// two markers with no work between them, so it lengthens no command.
+    /// two markers with no work between them, so it lengthens no command. The exception is a native
+    /// command, whose work is not seen here.
     #[inline]
     pub(crate) fn for_marker(&self, stream: &Stream) -> hipStream_t {
         let markers = stream.markers.load(Relaxed) + 1;
