@@ -103,31 +103,38 @@ impl Kernels for CudaDriver {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn launch(
         &self,
         stream: &Self::Stream,
         function: &Function,
         launch: &Launch<'_>,
     ) -> Result<()> {
-        let Launch { groups: [gx, gy, gz], group_shape: [x, y, z], local_memory: shared, .. } =
-            *launch;
-        let (on, values) = (stream.raw(), launch.arguments.as_ptr().cast_mut().cast());
         // SAFETY: the caller answers for the kernel. The driver only reads the arguments.
-        self.with(|api| unsafe {
-            let raw = self.allow(function, shared)?;
-            match (launch.cluster, launch.cooperative) {
-                (None, false) => call!(
-                    api,
-                    cuLaunchKernel(raw, gx, gy, gz, x, y, z, shared, on, values, null_mut())
-                ),
-                (None, true) => call!(
-                    api,
-                    cuLaunchCooperativeKernel(raw, gx, gy, gz, x, y, z, shared, on, values)
-                ),
-                (Some(cluster), _) => launch_clusters(api, on, raw, launch, cluster),
-            }
-        })
+        self.with(
+            #[inline(always)]
+            |api| unsafe {
+                let Launch {
+                    groups: [gx, gy, gz],
+                    group_shape: [x, y, z],
+                    local_memory: shared,
+                    ..
+                } = *launch;
+                let (on, values) = (stream.raw(), launch.arguments.as_ptr().cast_mut().cast());
+                let raw = self.allow(function, shared)?;
+                match (launch.cluster, launch.cooperative) {
+                    (None, false) => call!(
+                        api,
+                        cuLaunchKernel(raw, gx, gy, gz, x, y, z, shared, on, values, null_mut())
+                    ),
+                    (None, true) => call!(
+                        api,
+                        cuLaunchCooperativeKernel(raw, gx, gy, gz, x, y, z, shared, on, values)
+                    ),
+                    (Some(cluster), _) => launch_clusters(api, on, raw, launch, cluster),
+                }
+            },
+        )
     }
 
     fn builtin_image(&self) -> Result<Vec<u8>> {
@@ -163,6 +170,7 @@ impl Kernels for CudaDriver {
 
 /// # Safety
 /// As for [`Kernels::launch`], with the context current.
+#[inline(never)]
 unsafe fn launch_clusters(
     api: &Api,
     on: CUstream,

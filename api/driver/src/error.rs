@@ -98,13 +98,21 @@ impl Error {
     }
 }
 
+/// Makes a message away from its caller's code, which then need not keep the parts in memory.
+#[cold]
+#[doc(hidden)]
+#[inline(never)]
+pub fn rarely<T>(make: impl FnOnce() -> T) -> T {
+    make()
+}
+
 /// Returns an [`Error`] of the named [`ErrorKind`], with a formatted message, unless the
 /// condition holds.
 #[macro_export]
 macro_rules! ensure {
     ($condition:expr, $kind:ident, $($message:tt)+) => {
         if !$condition {
-            return Err($crate::error!($kind, $($message)+).into());
+            return Err($crate::rarely(move || $crate::error!($kind, $($message)+)).into());
         }
     };
 }

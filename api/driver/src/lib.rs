@@ -21,7 +21,7 @@ mod units;
 pub mod vendor;
 mod work;
 
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result, rarely};
 pub use graph::{Graphs, Work};
 pub use info::{Backend, Capabilities, DeviceInfo, FunctionInfo};
 pub use interop::{Interop, Native};

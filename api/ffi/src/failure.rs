@@ -31,7 +31,7 @@ macro_rules! failure {
 macro_rules! require {
     ($condition:expr, $code:expr, $($message:tt)+) => {
         if !$condition {
-            return Err(failure!($code, $($message)+));
+            return Err(urtick_runtime::rarely(move || failure!($code, $($message)+)));
         }
     };
 }

@@ -37,7 +37,7 @@ unsafe fn free<T>(spare: *const ()) {
 }
 
 /// `Arc::new`, in spare memory if there is any.
-#[inline]
+#[inline(always)]
 pub(crate) fn new<T: 'static>(value: T) -> Arc<T> {
     let take = |spares: &RefCell<Spares>| {
         let spares = &mut *spares.borrow_mut();

@@ -204,7 +204,6 @@ impl<'a, D: Driver> Command<'a, D> {
     }
 
     /// Checks the command and finds its addresses. This is done outside the queue's lock.
-    #[inline(always)]
     pub(crate) fn prepare(self, site: &mut Site<'_, D>) -> Result<Ready<'a, D>> {
         let is_tag = self.is_tag();
         let ordering = match self.0 {
@@ -212,8 +211,13 @@ impl<'a, D: Driver> Command<'a, D> {
             _ => Ordering { joins: is_tag, fences: is_tag },
         };
         let job = match self.0 {
+            Kind::Launch(kernel, range, _, arguments) if range.is_empty() => {
+                kernel.check_site(site, arguments.len()).map(|_| None)?
+            }
             Kind::Launch(kernel, range, options, arguments) => {
-                kernel.prepare(site, &range, &options, arguments)?.map(Job::Launch)
+                let mut launch = kernel.prepare(site, &range, &options, arguments)?;
+                launch.resolve(site)?;
+                Some(Job::Launch(launch))
             }
             Kind::Copy { to, from } => {
                 let size = to.size();

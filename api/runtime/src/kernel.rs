@@ -197,7 +197,23 @@ impl<D: Driver> Kernel<D> {
         Ok(())
     }
 
-    /// Checks a launch and finds its addresses. There is none to make if the range is empty.
+    /// Checks that it can be launched at a site with so many arguments, and finds its image there.
+    #[inline(always)]
+    pub(crate) fn check_site(&self, site: &mut Site<'_, D>, given: usize) -> Result<usize> {
+        site.context.check_same(self.program.context(), "the kernel")?;
+        let image = self.program.index_of(site.device)?;
+        site.hold(&self.program);
+        let needed = self.parameters().map_or(0, <[_]>::len);
+        ensure!(
+            given >= needed,
+            InvalidArgumentIndex,
+            "argument {given} of {:?} is not set",
+            self.name
+        );
+        Ok(image)
+    }
+
+    /// Checks a launch whose range is not empty. It is ready once it is [resolved](ReadyLaunch::resolve).
     #[inline(always)]
     pub(crate) fn prepare<'a>(
         &'a self,
@@ -205,74 +221,49 @@ impl<D: Driver> Kernel<D> {
         range: &Range,
         options: &LaunchOptions,
         arguments: &'a [Argument<'a, D>],
-    ) -> Result<Option<ReadyLaunch<'a, D>>> {
-        let (name, device) = (&self.name, site.device.info());
-        site.context.check_same(self.program.context(), "the kernel")?;
-        let image = self.program.index_of(site.device)?;
-        site.hold(&self.program);
-        let (given, needed) = (arguments.len(), self.parameters().map_or(0, <[_]>::len));
-        ensure!(given >= needed, InvalidArgumentIndex, "argument {given} of {name:?} is not set");
-        if range.global.contains(&0) {
-            return Ok(None);
-        }
-
+    ) -> Result<ReadyLaunch<'a, D>> {
+        let (image, device) = (self.check_site(site, arguments.len())?, site.device.info());
         // A compiler makes no twin for a kernel that never asks for its global id.
         let twin = if D::OFFSET_TWIN && range.offset != [0; 3] { self.twin(image)? } else { None };
         let fits = twin.is_none() || range.offset.iter().all(|&id| u32::try_from(id).is_ok());
         ensure!(fits, InvalidValue, "the global offset {:?} does not fit in 32 bits", range.offset);
-        let (function, info) = twin.map_or_else(|| self.function(image), Ok)?;
+        let (function, info) = match twin {
+            Some(twin) => twin,
+            None => self.function(image)?,
+        };
         let (group, groups) = Shaper::new(device, &self.limits, info.max_group_size).cut(range)?;
 
         if options.cooperative || options.cluster.is_some() {
             check_options(device, options, groups)?;
         }
 
-        let mut local_memory = options.scratch;
-        let mut words = SmallVec::new();
-        for (index, argument) in arguments.iter().enumerate() {
-            self.check_argument(index, argument)?;
-            words.push(match *argument {
-                Argument::Value(_) => continue,
-                Argument::Memory(span, access) => span.resolve(site, access)?.0 as u64,
-                Argument::Local(size) => {
-                    // The alignment of the elements divides the size.
-                    let alignment = (1 << size.trailing_zeros()).min(MAX_LOCAL_ALIGNMENT);
-                    let offset =
-                        local_memory.checked_next_multiple_of(alignment).unwrap_or(usize::MAX);
-                    local_memory = offset.saturating_add(size);
-                    offset as u64
-                }
-            });
-        }
-        let (needed, most) = (local_memory.saturating_add(info.local_memory), device.local_memory);
-        ensure!(
-            needed <= most,
-            OutOfResources,
-            "{name:?} needs {needed} bytes of local memory, and the device has {most}"
-        );
         let launch = Launch {
             groups: groups.map(|count| count as u32),
             group_shape: group.map(|size| size as u32),
             offset: range.offset,
-            local_memory: local_memory as u32,
+            local_memory: 0,
             cooperative: options.cooperative,
             cluster: options.cluster,
             arguments: &[],
         };
-        Ok(Some(ReadyLaunch {
+        Ok(ReadyLaunch {
             kernel: self,
             function,
             info,
             launch,
+            scratch: options.scratch,
             arguments,
-            words,
+            words: SmallVec::new(),
             is_twin: twin.is_some(),
-        }))
+        })
     }
 
     #[inline(always)]
     fn function(&self, image: usize) -> Result<&Function<D>> {
-        self.functions[image].get().map_or_else(|| self.find_function(image), Ok)
+        match self.functions[image].get() {
+            Some(function) => Ok(function),
+            None => self.find_function(image),
+        }
     }
 
     #[cold]
@@ -316,6 +307,7 @@ pub(crate) struct ReadyLaunch<'a, D: Driver> {
     function: &'a D::Function,
     info: &'a FunctionInfo,
     launch: Launch<'static>,
+    scratch: usize,
     arguments: &'a [Argument<'a, D>],
     /// For each argument that is not plain bytes, its pointer or offset. The host and all devices
     /// are little-endian, so a parameter of 4 bytes gets the low half.
@@ -324,7 +316,39 @@ pub(crate) struct ReadyLaunch<'a, D: Driver> {
 }
 
 impl<D: Driver> ReadyLaunch<'_, D> {
-    pub fn describe(&self, tracer: &Tracer) -> record::Kernel {
+    /// Checks the arguments, and finds their addresses. This is done in place, as the list of those
+    /// is too large to move cheaply.
+    #[inline(always)]
+    pub fn resolve(&mut self, site: &mut Site<'_, D>) -> Result<()> {
+        let mut local_memory = self.scratch;
+        for (index, argument) in self.arguments.iter().enumerate() {
+            self.kernel.check_argument(index, argument)?;
+            self.words.push(match *argument {
+                Argument::Value(_) => continue,
+                Argument::Memory(span, access) => span.resolve(site, access)?.0 as u64,
+                Argument::Local(size) => {
+                    // The alignment of the elements divides the size.
+                    let alignment = (1 << size.trailing_zeros()).min(MAX_LOCAL_ALIGNMENT);
+                    let offset =
+                        local_memory.checked_next_multiple_of(alignment).unwrap_or(usize::MAX);
+                    local_memory = offset.saturating_add(size);
+                    offset as u64
+                }
+            });
+        }
+        let (needed, most) =
+            (local_memory.saturating_add(self.info.local_memory), site.device.info().local_memory);
+        let name = &self.kernel.name;
+        ensure!(
+            needed <= most,
+            OutOfResources,
+            "{name:?} needs {needed} bytes of local memory, and the device has {most}"
+        );
+        self.launch.local_memory = local_memory as u32;
+        Ok(())
+    }
+
+    pub fn record(&self, tracer: &Tracer) -> record::Kernel {
         record::Kernel {
             name: *self.kernel.traced_as.get_or_init(|| tracer.name(&self.kernel.name)),
             grid: self.launch.groups,

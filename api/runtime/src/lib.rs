@@ -81,6 +81,8 @@ pub use queue::{NullStream, Queue, QueueOptions, Request};
 pub use range::{GroupLimits, Range};
 pub use settings::{Durations, QueuedTime, Settings};
 pub use threads::{is_exiting, is_forked};
+#[doc(hidden)]
+pub use urtick_driver::rarely;
 pub use urtick_driver::{
     ALLOCATION_ALIGNMENT, Address, Advice, Backend, Capabilities, DeviceInfo, Driver, Error,
     ErrorKind, FunctionInfo, HostTime, MemoryKind, PeerLink, Priority, Protection, Region, Result,

@@ -22,6 +22,12 @@ impl Range {
     pub fn linear(count: usize) -> Self {
         Self { global: [count, 1, 1], group: None, offset: [0; 3] }
     }
+
+    /// Whether it has no work-item.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        matches!(self.global, [0, _, _] | [_, 0, _] | [_, _, 0])
+    }
 }
 
 /// What a kernel's source says of its work-groups.
@@ -39,81 +45,99 @@ pub struct GroupLimits {
 }
 
 /// The limits of one kernel on one device.
+#[derive(Clone, Copy)]
 pub(crate) struct Shaper<'a> {
     device: &'a DeviceInfo,
-    required: Option<[usize; 3]>,
-    max_shape: [usize; 3],
+    limits: &'a GroupLimits,
     max_size: usize,
 }
 
 impl<'a> Shaper<'a> {
     #[inline(always)]
-    pub fn new(device: &'a DeviceInfo, limits: &GroupLimits, max_size: usize) -> Self {
-        let own = limits.max_shape.unwrap_or([usize::MAX; 3]);
-        Self {
-            device,
-            required: limits.required,
-            max_shape: [0, 1, 2].map(|axis| own[axis].min(device.max_group_shape[axis])),
-            max_size: max_size.min(limits.max_size.unwrap_or(usize::MAX)),
-        }
+    pub fn new(device: &'a DeviceInfo, limits: &'a GroupLimits, max_size: usize) -> Self {
+        Self { device, limits, max_size: max_size.min(limits.max_size.unwrap_or(usize::MAX)) }
+    }
+
+    #[inline(always)]
+    fn max_side(self, axis: usize) -> usize {
+        let own = self.limits.max_shape.as_ref().map_or(usize::MAX, |shape| shape[axis]);
+        own.min(self.device.max_group_shape[axis])
     }
 
     /// The shape of a work-group, and the number of them, for a range that is not empty.
     #[inline(always)]
-    pub fn cut(&self, range: &Range) -> Result<([usize; 3], [usize; 3])> {
-        let Self { device, required, max_shape, max_size } = *self;
-        let global = range.global;
-        let group = match range.group.or(required) {
-            Some(group) => group,
+    pub fn cut(self, range: &Range) -> Result<([usize; 3], [usize; 3])> {
+        let (Self { device, limits, max_size }, global) = (self, &range.global);
+        let [x, y, z] = match range.group.as_ref().or(limits.required.as_ref()) {
+            Some(&group) => group,
+            None if matches!(global, [1, 1, 1]) => [1; 3],
             None => self.choose(global)?,
         };
-        let refuse = |why: String| Err(error!(InvalidGroupSize, "a work-group of {group:?} {why}"));
-        if let Some(required) = required.filter(|&required| required != group) {
-            return refuse(format!("is not the {required:?} that the kernel requires"));
+        if let Some(required) = &limits.required {
+            ensure!(
+                *required == [x, y, z],
+                InvalidGroupSize,
+                "a work-group of {:?} is not the {required:?} that the kernel requires",
+                [x, y, z]
+            );
         }
-        let mut groups = global;
-        for axis in (0..3).filter(|&axis| group[axis] != 1) {
-            if !global[axis].is_multiple_of(group[axis]) {
-                return refuse(format!("does not divide the range {global:?}"));
-            }
-            if group[axis] > max_shape[axis] {
-                return refuse(format!("exceeds the limit of {max_shape:?}"));
-            }
-            groups[axis] /= group[axis];
-        }
-        if group.iter().product::<usize>() > max_size {
-            return refuse(format!(
-                "has more than the {max_size} work-items that the kernel can have"
-            ));
-        }
-        let fits = (0..3).all(|axis| groups[axis] <= device.max_groups[axis]);
+        let groups = [
+            self.count(global, [x, y, z], 0)?,
+            self.count(global, [x, y, z], 1)?,
+            self.count(global, [x, y, z], 2)?,
+        ];
         ensure!(
-            fits,
-            InvalidValue,
-            "{groups:?} work-groups exceed the device's limit of {:?}",
-            device.max_groups
+            x * y * z <= max_size,
+            InvalidGroupSize,
+            "a work-group of {:?} has more than the {max_size} work-items that the kernel can have",
+            [x, y, z]
         );
-        Ok((group, groups))
+        let most = &device.max_groups;
+        ensure!(
+            groups[0] <= most[0] && groups[1] <= most[1] && groups[2] <= most[2],
+            InvalidValue,
+            "{groups:?} work-groups exceed the device's limit of {most:?}"
+        );
+        Ok(([x, y, z], groups))
+    }
+
+    /// The work-groups in one dimension.
+    #[inline(always)]
+    fn count(self, global: &[usize; 3], group: [usize; 3], axis: usize) -> Result<usize> {
+        if group[axis] == 1 {
+            return Ok(global[axis]);
+        }
+        ensure!(
+            global[axis].is_multiple_of(group[axis]),
+            InvalidGroupSize,
+            "a work-group of {group:?} does not divide the range {global:?}"
+        );
+        ensure!(
+            group[axis] <= self.max_side(axis),
+            InvalidGroupSize,
+            "a work-group of {group:?} exceeds the limit of {:?}",
+            [0, 1, 2].map(|axis| self.max_side(axis))
+        );
+        Ok(global[axis] / group[axis])
     }
 
     /// First gives each dimension the least that keeps its number of groups within the device's
     /// limit. Then grows them, the fastest first and in whole sub-groups where the range allows.
-    #[inline]
-    fn choose(&self, global: [usize; 3]) -> Result<[usize; 3]> {
+    fn choose(self, global: &[usize; 3]) -> Result<[usize; 3]> {
         let divides = |axis: usize| move |size: &usize| global[axis].is_multiple_of(*size);
         // Each step costs divisions, on the path of every launch.
         let used = || (0..3).filter(|&axis| global[axis] > 1);
         let mut group = [1; 3];
         for axis in used().filter(|&axis| global[axis] > self.device.max_groups[axis]) {
             let least = global[axis].div_ceil(self.device.max_groups[axis]);
-            group[axis] = (least..=self.max_shape[axis]).find(divides(axis)).ok_or_else(|| {
+            group[axis] = (least..=self.max_side(axis)).find(divides(axis)).ok_or_else(|| {
                 error!(InvalidValue, "no work-group size brings the range {global:?} within the device's limit of {:?} groups", self.device.max_groups)
             })?;
         }
         for axis in used() {
             let others = group.iter().product::<usize>() / group[axis];
             let most = (PREFERRED_GROUP_SIZE.min(self.max_size) / others)
-                .min(self.max_shape[axis])
+                .min(self.max_side(axis))
                 .min(global[axis]);
             let largest = |step: usize| {
                 let sizes = (1..=most / step).rev().map(|count| count * step);
@@ -137,7 +161,8 @@ mod tests {
         device.max_group_shape = [1024, 1024, 64];
         device.max_groups = [(1 << 31) - 1, 65535, 65535];
         device.sub_group_size = 32;
-        let shaper = Shaper::new(&device, &GroupLimits::default(), 1024);
+        let limits = GroupLimits::default();
+        let shaper = Shaper::new(&device, &limits, 1024);
         Ok(shaper.cut(&Range { global, group: None, offset: [0; 3] })?.0)
     }
 

@@ -36,6 +36,14 @@ fn prefetch<T>(_pointer: *const T) {
     }
 }
 
+#[inline(always)]
+fn pop<T>(spare: &mut [Vec<Arc<T>>; 3], kind: Option<MarkerKind>) -> Option<Arc<T>> {
+    let spare = &mut spare[kind? as usize];
+    let marker = spare.pop();
+    spare.last().inspect(|next| prefetch(Arc::as_ptr(next)));
+    marker
+}
+
 impl<D: Driver> Spares<D> {
     pub fn new() -> Self {
         Self { markers: Default::default(), streams: Mutex::default(), streams_made: 0.into() }
@@ -43,7 +51,7 @@ impl<D: Driver> Spares<D> {
 
     pub fn take_marker(&self, driver: &D, kind: MarkerKind) -> Result<Marker<D>> {
         let spare = self.markers.lock()[kind as usize].pop();
-        spare.map_or_else(|| driver.create_marker(kind).map(Arc::new), Ok)
+        spare.map_or_else(|| Self::create_marker(driver, kind), Ok)
     }
 
     /// A command's start and end markers, as far as it needs them, for one taking of the lock.
@@ -53,22 +61,24 @@ impl<D: Driver> Spares<D> {
         driver: &D,
         kinds: [Option<MarkerKind>; 2],
     ) -> Result<[Option<Marker<D>>; 2]> {
-        let mut markers = [None, None];
-        if kinds != [None; 2] {
+        let (mut first, mut second) = (None, None);
+        if kinds[0].is_some() || kinds[1].is_some() {
             let mut spare = self.markers.lock();
-            markers = kinds.map(|kind| {
-                let spare = &mut spare[kind? as usize];
-                let marker = spare.pop();
-                spare.last().inspect(|next| prefetch(Arc::as_ptr(next)));
-                marker
-            });
+            first = pop(&mut spare, kinds[0]);
+            second = pop(&mut spare, kinds[1]);
         }
-        for (marker, kind) in markers.iter_mut().zip(kinds) {
-            if let (None, Some(kind)) = (&marker, kind) {
-                *marker = Some(Arc::new(driver.create_marker(kind)?));
-            }
+        if let (None, Some(kind)) = (&first, kinds[0]) {
+            first = Some(Self::create_marker(driver, kind)?);
         }
-        Ok(markers)
+        if let (None, Some(kind)) = (&second, kinds[1]) {
+            second = Some(Self::create_marker(driver, kind)?);
+        }
+        Ok([first, second])
+    }
+
+    #[cold]
+    fn create_marker(driver: &D, kind: MarkerKind) -> Result<Marker<D>> {
+        driver.create_marker(kind).map(Arc::new)
     }
 
     /// Takes back markers that the device has reached. One that is still shared, or that there is

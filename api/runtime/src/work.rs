@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use urtick_driver::{Address, Driver, Native, Result, Rows, Work, error};
+use urtick_trace::record;
 
 use crate::command::Ordering;
 use crate::graph::Launching;
 use crate::kernel::ReadyLaunch;
+use crate::trace::{Memories, Tracer};
 use crate::{Access, Buffer, Context, Device, fill};
 
 /// Something that a graph keeps alive.
@@ -28,7 +30,7 @@ impl<'a, D: Driver> Site<'a, D> {
         Self { context, device, buffers: Vec::new(), held: None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn hold(&mut self, object: &(impl Clone + Send + Sync + 'static)) {
         if let Some(held) = &mut self.held {
             held.push(Arc::new(object.clone()));
@@ -115,9 +117,64 @@ impl<D: Driver> Job<'_, D> {
     }
 }
 
-impl<D: Driver> Ready<'_, D> {
-    #[inline(always)]
-    pub fn issue(&mut self, driver: &D, stream: &D::Stream) -> Result<()> {
+/// The sorts of work that a queue treats differently.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Class {
+    Kernel,
+    /// A copy or a fill.
+    Transfer,
+    Graph,
+    Native,
+    Other,
+}
+
+/// What a queue has to know of a command. Any is a [`Ready`]. Kernels and tags, whose cost counts
+/// most, also have types of their own, for which the queue's code is compiled without the rest.
+pub(crate) trait Task<'a, D: Driver> {
+    /// There is none if it only orders other commands.
+    fn class(&self) -> Option<Class>;
+    fn describe(&self, tracer: &Tracer, memories: Memories) -> Option<record::Work>;
+    fn issue(&mut self, driver: &D, stream: &D::Stream) -> Result<()>;
+
+    fn is_tag(&self) -> bool {
+        false
+    }
+    fn ordering(&self) -> Ordering {
+        Ordering { joins: self.is_tag(), fences: self.is_tag() }
+    }
+    fn graph(&mut self) -> Option<&mut Launching<'a, D>> {
+        None
+    }
+}
+
+impl<'a, D: Driver> Task<'a, D> for Ready<'a, D> {
+    fn class(&self) -> Option<Class> {
+        self.job.as_ref().map(|job| match job {
+            Job::Launch(_) => Class::Kernel,
+            Job::Copy { .. } | Job::Fill { .. } => Class::Transfer,
+            Job::Graph(_) => Class::Graph,
+            Job::Native(_) => Class::Native,
+            Job::Prefetch { .. } | Job::Call(_) => Class::Other,
+        })
+    }
+
+    fn describe(&self, tracer: &Tracer, memories: Memories) -> Option<record::Work> {
+        self.job.as_ref().map(|job| job.describe(tracer, memories))
+    }
+
+    fn is_tag(&self) -> bool {
+        self.is_tag
+    }
+
+    fn ordering(&self) -> Ordering {
+        self.ordering
+    }
+
+    fn graph(&mut self) -> Option<&mut Launching<'a, D>> {
+        if let Some(Job::Graph(graph)) = &mut self.job { Some(graph) } else { None }
+    }
+
+    fn issue(&mut self, driver: &D, stream: &D::Stream) -> Result<()> {
         match &mut self.job {
             None => Ok(()),
             Some(Job::Prefetch { address, size, to_host }) => {
@@ -135,6 +192,42 @@ impl<D: Driver> Ready<'_, D> {
             // dropped, or the caller of `Span::raw` answers for them.
             Some(job) => job.steps(|work| unsafe { enqueue(driver, stream, work) }),
         }
+    }
+}
+
+impl<'a, D: Driver> Task<'a, D> for ReadyLaunch<'a, D> {
+    fn class(&self) -> Option<Class> {
+        Some(Class::Kernel)
+    }
+
+    fn describe(&self, tracer: &Tracer, _: Memories) -> Option<record::Work> {
+        Some(record::Work::Kernel(self.record(tracer)))
+    }
+
+    #[inline(always)]
+    fn issue(&mut self, driver: &D, stream: &D::Stream) -> Result<()> {
+        // SAFETY: as for any job.
+        self.with(|function, launch| unsafe { driver.launch(stream, function, &launch) })
+    }
+}
+
+pub(crate) struct Tag;
+
+impl<D: Driver> Task<'_, D> for Tag {
+    fn class(&self) -> Option<Class> {
+        None
+    }
+
+    fn describe(&self, _: &Tracer, _: Memories) -> Option<record::Work> {
+        None
+    }
+
+    fn issue(&mut self, _: &D, _: &D::Stream) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_tag(&self) -> bool {
+        true
     }
 }
 

@@ -23,7 +23,7 @@ pub(crate) enum Stored<D: Driver> {
 impl<D: Driver> Clone for Stored<D> {
     fn clone(&self) -> Self {
         match self {
-            Self::Value(bytes) => Self::Value(bytes.clone()),
+            Self::Value(bytes) => Self::Value(SmallVec::from_slice(bytes)),
             Self::Local(size) => Self::Local(*size),
             Self::Buffer(buffer, access) => Self::Buffer(buffer.clone(), *access),
         }
@@ -83,6 +83,10 @@ impl<D: Driver> Stored<D> {
 /// The arguments that come with a launch.
 pub(crate) struct Given<'a>(&'a [ur_exp_kernel_arg_properties_t]);
 
+impl Given<'_> {
+    pub const NONE: Self = Self(&[]);
+}
+
 take!(['a,] Given<'a> = |count: u32, first: *const ur_exp_kernel_arg_properties_t| {
     // SAFETY: there are this many.
     Given(unsafe { slice(count.0 as usize, first) }?)
@@ -107,14 +111,23 @@ impl<D: Driver> Arguments<D> {
     }
 
     /// Those that were set on the kernel, with the given ones in their place.
-    pub fn of(kernel: &Kernel<D>, Given(given): Given<'_>) -> Result<Self> {
-        let mut arguments = Self::clone(&kernel.arguments.lock());
+    pub fn of(kernel: &Kernel<D>, given: Given<'_>) -> Result<Self> {
+        let mut arguments = Self::new();
+        arguments.gather(kernel, given).map(|()| arguments)
+    }
+
+    /// The same in an empty list, which is too large to return cheaply.
+    #[inline(always)]
+    pub fn gather(&mut self, kernel: &Kernel<D>, Given(given): Given<'_>) -> Result {
+        for stored in &kernel.arguments.lock().0 {
+            self.0.push(stored.clone());
+        }
         for argument in given {
             // SAFETY: it was taken from the caller, who keeps UR's contract.
             let stored = unsafe { Stored::described(argument) }?;
-            arguments.set(&kernel.inner, argument.index, stored)?;
+            self.set(&kernel.inner, argument.index, stored)?;
         }
-        Ok(arguments)
+        Ok(())
     }
 
     pub fn set(&mut self, kernel: &rt::Kernel<D>, index: u32, stored: Stored<D>) -> Result {
@@ -140,15 +153,19 @@ impl<D: Driver> Arguments<D> {
     }
 
     /// A reference to each of its buffers, unless that was released.
-    #[inline(always)]
     pub fn buffers(&self) -> Buffers<D> {
-        let buffer = |argument: &Option<Stored<D>>| match argument {
-            Some(Stored::Buffer(buffer, _)) => Some(buffer.upgrade()),
-            _ => None,
-        };
         let mut buffers = Buffers::new();
-        self.0.iter().filter_map(buffer).for_each(|it| buffers.push(it));
+        self.find_buffers(&mut buffers);
         buffers
+    }
+
+    #[inline(always)]
+    pub fn find_buffers(&self, buffers: &mut Buffers<D>) {
+        for stored in &self.0 {
+            if let Some(Stored::Buffer(buffer, _)) = stored {
+                buffers.push(buffer.upgrade());
+            }
+        }
     }
 
     /// Puts the runtime's form of them, given their [`buffers`](Self::buffers), into a list that is
@@ -185,7 +202,7 @@ pub(crate) type Buffers<D> = SmallVec<[Option<Shared<Buffer<D>>>; 4]>;
 
 impl<D: Driver> Kernel<D> {
     fn set(&self, index: u32, stored: Stored<D>) -> Result {
-        Arc::make_mut(&mut self.arguments.lock()).set(&self.inner, index, stored)
+        self.arguments.lock().set(&self.inner, index, stored)
     }
 }
 

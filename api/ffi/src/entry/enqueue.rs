@@ -40,12 +40,11 @@ take!(['a, D: Driver,] WaitList<'a, D> = |count: u32, list: *const ur_event_hand
 });
 
 impl<D: Driver> WaitList<'_, D> {
-    #[inline(always)]
     pub fn events(&self) -> SmallVec<[&rt::Event<D>; 4]> {
         // SAFETY: each is a live event, for as long as the list is lent.
         let event =
             |raw: &ur_event_handle_t| unsafe { &(&(*raw.cast::<Handle<Event<D>>>())).inner };
-        if self.0.is_empty() { SmallVec::new() } else { self.0.iter().map(event).collect() }
+        self.0.iter().map(event).collect()
     }
 }
 
@@ -78,7 +77,6 @@ impl<'a, D: Driver> Events<'a, D> {
 }
 
 impl<D: Driver> Target<'_, D> {
-    #[inline]
     pub fn enqueue(
         &self,
         kind: ur_command_t,
@@ -89,36 +87,23 @@ impl<D: Driver> Target<'_, D> {
     }
 
     /// For a command that the runtime's queue has a method of its own for.
+    #[inline(always)]
     pub fn submit(
         &self,
         kind: ur_command_t,
         events: Events<'_, D>,
         submit: impl FnOnce(&rt::Queue<D>, Request<'_, D>) -> rt::Result<Option<rt::Event<D>>>,
     ) -> Result {
-        let after = events.after.events();
-        let event = submit(&self.queue.inner, self.request(&events, &after))?;
-        self.hand_over(kind, event, events.out)
-    }
-
-    /// As [`enqueue`](Self::enqueue), for the calls whose cost counts most.
-    #[inline(always)]
-    pub fn enqueue_inline(
-        &self,
-        kind: ur_command_t,
-        command: Command<'_, D>,
-        events: Events<'_, D>,
-    ) -> Result {
-        let after = events.after.events();
-        let event = self.queue.inner.enqueue_inline(command, self.request(&events, &after))?;
-        self.hand_over(kind, event, events.out)
-    }
-
-    #[inline(always)]
-    fn request<'a>(&self, events: &Events<'_, D>, after: &'a [&'a rt::Event<D>]) -> Request<'a, D> {
-        let mut request = Request::after(after);
+        let list;
+        let mut request = Request::after(&[]);
+        if !events.after.0.is_empty() {
+            list = events.after.events();
+            request.after = &list;
+        }
         (request.event, request.blocking, request.queued) =
             (events.out.is_some(), events.blocking, self.queued);
-        request
+        let event = submit(&self.queue.inner, request)?;
+        self.hand_over(kind, event, events.out)
     }
 
     #[inline(always)]
@@ -196,10 +181,11 @@ impl<D: Driver> Api<D> {
         events: Events<D>,
     ) -> Result {
         events.out.as_ref().ok_or_else(|| null("phEvent"))?;
-        Target { queue, queued: None }.enqueue_inline(
+        Target { queue, queued: None }.submit(
             UR_COMMAND_TIMESTAMP_RECORDING_EXP,
-            Command::tag(),
             events.blocking(blocking),
+            #[inline(always)]
+            |queue, request| queue.tag(request),
         )
     }
 }

@@ -8,14 +8,13 @@ use super::program::Program;
 pub(crate) struct Kernel<D: Driver> {
     pub inner: rt::Kernel<D>,
     pub program: Shared<Program<D>>,
-    /// A launch takes a reference, so that it holds no lock while the driver may block.
-    pub arguments: Mutex<Arc<Arguments<D>>>,
+    pub arguments: Mutex<Arguments<D>>,
 }
 object!(Kernel, ur_kernel_handle_t_, UR_RESULT_ERROR_INVALID_KERNEL);
 
 impl<D: Driver> Kernel<D> {
     pub fn create(inner: rt::Kernel<D>, program: Shared<Program<D>>) -> ur_kernel_handle_t {
-        Handle::create(Self { inner, program, arguments: Mutex::new(Arc::new(Arguments::new())) })
+        Handle::create(Self { inner, program, arguments: Mutex::new(Arguments::new()) })
     }
 }
 

@@ -94,68 +94,65 @@ take!([] Properties = |first: *const ur_kernel_launch_ext_properties_t| {
 #[inline(always)]
 fn launch<D: Driver>(
     target: &Target<'_, D>,
-    kernel: &rt::Kernel<D>,
-    Shape(dimensions, range): Shape,
-    (arguments, buffers): (&Arguments<D>, &Buffers<D>),
-    Properties(mut options): Properties,
+    kernel: &Kernel<D>,
+    Shape(dimensions, range): &Shape,
+    given: Given<'_>,
+    Properties(options): &mut Properties,
     events: Events<'_, D>,
 ) -> Result {
-    // Unlike the range, a cluster comes in SYCL's order, with the fastest dimension last.
-    if let Some(cluster) = &mut options.cluster {
-        cluster[..dimensions].reverse();
-        cluster[dimensions..].fill(1);
+    // A copy, so that no lock is held while the driver may block.
+    let mut arguments = Arguments::new();
+    arguments.gather(kernel, given)?;
+    if options.cooperative || options.cluster.is_some() {
+        // Unlike the range, a cluster comes in SYCL's order, with the fastest dimension last.
+        if let Some(cluster) = &mut options.cluster {
+            cluster[..*dimensions].reverse();
+            cluster[*dimensions..].fill(1);
+        }
+        let can = &target.queue.inner.device().info().can;
+        let is_supported = (can.cooperative_launch || !options.cooperative)
+            && (can.cluster_launch || options.cluster.is_none());
+        require!(
+            is_supported,
+            UR_RESULT_ERROR_INVALID_OPERATION,
+            "the device has no such cooperative or cluster launch"
+        );
     }
-    let can = &target.queue.inner.device().info().can;
-    let is_supported = (can.cooperative_launch || !options.cooperative)
-        && (can.cluster_launch || options.cluster.is_none());
-    require!(
-        is_supported,
-        UR_RESULT_ERROR_INVALID_OPERATION,
-        "the device has no such cooperative or cluster launch"
-    );
+    let mut buffers = Buffers::new();
+    arguments.find_buffers(&mut buffers);
     let mut lent = Default::default();
-    arguments.lend(kernel, buffers, &mut lent)?;
-    // SAFETY: under UR the application answers for what its kernel does.
-    let launch = unsafe { Command::launch_with(kernel, range, options, &lent) };
-    target.enqueue_inline(UR_COMMAND_KERNEL_LAUNCH, launch, events)
+    arguments.lend(&kernel.inner, &buffers, &mut lent)?;
+    target.submit(
+        UR_COMMAND_KERNEL_LAUNCH,
+        events,
+        // SAFETY: under UR the application answers for what its kernel does.
+        #[inline(always)]
+        |queue, request| unsafe { queue.launch(&kernel.inner, range, options, &lent, request) },
+    )
 }
 
 impl<D: Driver> Api<D> {
+    #[inline(always)]
     pub fn urEnqueueKernelLaunch(
         target: Target<D>,
         kernel: Lent<Kernel<D>>,
         shape: Shape,
-        properties: Properties,
+        mut properties: Properties,
         events: Events<D>,
     ) -> Result {
-        let arguments = Arc::clone(&kernel.arguments.lock());
-        launch(
-            &target,
-            &kernel.inner,
-            shape,
-            (&arguments, &arguments.buffers()),
-            properties,
-            events,
-        )
+        launch(&target, &kernel, &shape, Given::NONE, &mut properties, events)
     }
 
+    #[inline(always)]
     pub fn urEnqueueKernelLaunchWithArgsExp(
         target: Target<D>,
         kernel: Lent<Kernel<D>>,
         shape: Shape,
         given: Given,
-        properties: Properties,
+        mut properties: Properties,
         events: Events<D>,
     ) -> Result {
-        let arguments = Arguments::of(&kernel, given)?;
-        launch(
-            &target,
-            &kernel.inner,
-            shape,
-            (&arguments, &arguments.buffers()),
-            properties,
-            events,
-        )
+        launch(&target, &kernel, &shape, given, &mut properties, events)
     }
 
     pub fn urKernelGetSuggestedLocalWorkSize(

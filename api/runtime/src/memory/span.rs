@@ -7,7 +7,7 @@ use urtick_driver::{Address, Advice, Driver, MemoryKind, Result, ensure};
 use urtick_trace::record::Memory;
 
 use crate::trace::memory_of;
-use crate::work::Site;
+use crate::work::{Site, Task};
 use crate::{Access, Allocation, Buffer, Command, Context, Device, Event, Queue, Request};
 
 enum Place<'a, D: Driver> {
@@ -140,11 +140,7 @@ impl<D: Driver> Context<D> {
         let device = owner(to).or(owner(from)).unwrap_or_else(|| self.any_device().clone());
         let (copy, mut site) = (Command::copy(to, from), Site::new(self, &device));
         let (memories, mut copy) = (copy.memories(&site), copy.prepare(&mut site)?);
-        let work = device
-            .trace
-            .as_ref()
-            .zip(copy.job.as_ref())
-            .map(|(it, job)| job.describe(&it.tracer, memories));
+        let work = device.trace.as_ref().and_then(|it| copy.describe(&it.tracer, memories));
         device.run_now(|| work, |stream| copy.issue(&device.driver, stream))
     }
 }

@@ -142,15 +142,18 @@ impl<D: Driver> Entry<D> {
     }
 
     /// Gives up the markers of a finished command.
+    #[inline(always)]
     pub fn release_markers(&mut self, device: &Device<D>, reached: &mut Reached<D>) {
         let Some(Markers { queued, start, shares_start, end, end_kind }) = self.markers.take()
         else {
             return;
         };
-        let queued = queued.filter(|marker| device.driver.marker_done(marker).unwrap_or(false));
-        let start_kind = if shares_start { end_kind } else { MarkerKind::Time };
-        reached.extend(queued.map(|marker| (MarkerKind::Time, marker)));
-        reached.extend(start.map(|marker| (start_kind, marker)));
+        if let Some(queued) = queued.filter(|it| device.driver.marker_done(it).unwrap_or(false)) {
+            reached.push((MarkerKind::Time, queued));
+        }
+        if let Some(start) = start {
+            reached.push((if shares_start { end_kind } else { MarkerKind::Time }, start));
+        }
         reached.push((end_kind, end));
     }
 
@@ -174,6 +177,7 @@ impl<D: Driver> Entry<D> {
     }
 
     /// Fixes the times of a finished command if they are `wanted`. All before it is settled.
+    #[inline(always)]
     pub fn settle(&mut self, device: &Device<D>, before: Legacy, wanted: bool) -> Result<Legacy> {
         let mut bounds = self.bounds(device, before.floor);
         let fixed_start = self.record.stamp(Stamp::Start).map(nanos);
@@ -202,7 +206,6 @@ impl<D: Driver> Entry<D> {
             legacy = Legacy { floor: placed.end, ended: Some(ended) };
         }
         self.record.set_floor(legacy.floor);
-
         Ok(legacy)
     }
 
@@ -247,6 +250,7 @@ impl<D: Driver> Entry<D> {
         (gap + late, early)
     }
 
+    #[inline(always)]
     fn bounds(&self, device: &Device<D>, previous: Floor) -> Bounds {
         let ceiling = self.ceiling.unwrap_or_else(|| device.now());
         let floor = self.waits.iter().map(|record| record.floor()).fold(previous, Floor::max);

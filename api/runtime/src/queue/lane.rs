@@ -73,12 +73,15 @@ impl<D: Driver> Lane<D> {
     }
 
     /// Whether its commands now go into a graph of the application's, and do not run.
-    #[inline]
+    #[inline(always)]
     pub fn is_captured(&self) -> bool {
-        self.is_exposed() && {
-            let (detached, driver) = (self.detached.read(), &self.timeline.device.driver);
-            self.stream.get().is_some_and(|stream| !*detached && driver.is_captured(stream))
-        }
+        self.is_exposed() && self.is_stream_captured()
+    }
+
+    #[inline(never)]
+    fn is_stream_captured(&self) -> bool {
+        let (detached, driver) = (self.detached.read(), &self.timeline.device.driver);
+        self.stream.get().is_some_and(|stream| !*detached && driver.is_captured(stream))
     }
 
     pub fn expose(&self) {

@@ -1,5 +1,6 @@
-//! Queues, and the one path by which every kind of command is submitted.
+//! Queues: their streams, and waiting for them.
 
+mod enqueue;
 mod entry;
 mod keeper;
 mod lane;
@@ -12,23 +13,20 @@ mod traced;
 use std::sync::Arc;
 use std::time::Duration;
 
-use smallvec::SmallVec;
-use urtick_driver::{Driver, HostTime, Priority, Result, StreamKind, error};
+use urtick_driver::{Driver, Priority, Result, StreamKind};
 use urtick_trace::record::WaitKind;
 
 use crate::clock::ProfilingStream;
-use crate::memory::Migration;
 use crate::sync::{Mutex, MutexGuard};
-use crate::trace::Blocked;
-use crate::work::{Job, Site};
-use crate::{Command, Context, Device, Event};
+use crate::{Context, Device};
 
+pub use enqueue::Request;
 pub(crate) use entry::{Record, Stamp};
 pub(crate) use keeper::{Keeper, MAX_UNREAD};
 pub(crate) use lane::Lane;
 pub(crate) use native::in_native_command;
 pub(crate) use submit::Dependency;
-use submit::{Order, Plan};
+use submit::Order;
 pub(crate) use timeline::Timeline;
 
 /// The streams of an out-of-order queue. A process has 8 hardware channels on CUDA and 4 on HIP,
@@ -59,29 +57,6 @@ pub struct QueueOptions {
     pub priority: Priority,
     /// How it relates to the null stream.
     pub null_stream: NullStream,
-}
-
-/// Everything about a submission but the command, for [`Queue::enqueue`].
-#[non_exhaustive]
-pub struct Request<'a, D: Driver> {
-    /// Events that the command waits for, of any queue and device.
-    pub after: &'a [&'a Event<D>],
-    /// Whether an event is wanted. Without one, no marker is recorded.
-    pub event: bool,
-    /// Whether that event has times even if the queue does not profile.
-    pub timed: bool,
-    /// Whether to return only when the command is done.
-    pub blocking: bool,
-    /// The queued time, from [`Queue::queued_time`], for a caller with work to do before it
-    /// submits. By default it is the time of the call.
-    pub queued: Option<HostTime>,
-}
-
-impl<'a, D: Driver> Request<'a, D> {
-    /// A request that does not block and wants no event.
-    pub fn after(after: &'a [&'a Event<D>]) -> Self {
-        Self { after, event: false, timed: false, blocking: false, queued: None }
-    }
 }
 
 /// A queue of commands for one device. It may be used from any thread.
@@ -151,123 +126,6 @@ impl<D: Driver> Queue<D> {
         self.options
     }
 
-    /// The present, if this queue has a use for it as [`Request::queued`].
-    #[inline]
-    pub fn queued_time(&self) -> Option<HostTime> {
-        (self.options.profiling || self.is_traced_finely()).then(|| self.device.now())
-    }
-
-    /// Submits a command that waits for the events in `after`, and returns its event.
-    pub fn submit(&self, command: Command<'_, D>, after: &[&Event<D>]) -> Result<Event<D>> {
-        self.enqueue_for_event(command, Request::after(after))
-    }
-
-    pub(crate) fn enqueue_for_event(
-        &self,
-        command: Command<'_, D>,
-        request: Request<'_, D>,
-    ) -> Result<Event<D>> {
-        let event = self.enqueue(command, Request { event: true, ..request })?;
-        event.ok_or_else(|| error!(Driver, "a command that was asked for an event gave none"))
-    }
-
-    /// Submits a command without an event, which is cheaper.
-    pub fn post(&self, command: Command<'_, D>, after: &[&Event<D>]) -> Result<()> {
-        self.enqueue(command, Request::after(after)).map(drop)
-    }
-
-    /// Submits a command. A command that is refused leaves the queue usable.
-    #[inline(never)]
-    pub fn enqueue(
-        &self,
-        command: Command<'_, D>,
-        request: Request<'_, D>,
-    ) -> Result<Option<Event<D>>> {
-        self.enqueue_inline(command, request)
-    }
-
-    /// The same, compiled into its caller. Where the kind of command is known there, that halves the
-    /// runtime's own part of the cost.
-    #[inline(always)]
-    pub fn enqueue_inline(
-        &self,
-        command: Command<'_, D>,
-        request: Request<'_, D>,
-    ) -> Result<Option<Event<D>>> {
-        let queued =
-            if command.is_tag() { None } else { request.queued.or_else(|| self.queued_time()) };
-        let mut site = Site::new(&self.context, &self.device);
-        let (memories, mut command) = (command.memories(&site), command.prepare(&mut site)?);
-        let migration = Migration::plan(&site)?;
-
-        let mut after = SmallVec::<[_; 4]>::new();
-        request.after.iter().filter_map(|it| it.dependency()).for_each(|it| after.push(it));
-        let mut plan = Plan {
-            joins: command.ordering.joins && (request.after.is_empty() || command.is_tag),
-            copies: &[],
-            needs_record: request.event,
-            is_profiled: request.event
-                && (self.options.profiling || request.timed || command.is_tag),
-            note: None,
-            is_captured: false,
-            queued,
-        };
-        if let Some(Job::Graph(graph)) = &command.job {
-            after.extend(graph.dependencies());
-            plan.needs_record = true;
-        }
-        if let Some(migration) = &migration {
-            after.extend(migration.after.iter().cloned().map(Dependency::Command));
-            (plan.copies, plan.needs_record) = (&migration.copies, true);
-        }
-
-        let mut order = self.lock()?;
-        let index = self.choose_lane(&mut order, &after);
-        if self.lanes[index].is_captured() {
-            (plan.is_captured, plan.is_profiled, plan.queued) = (true, false, None);
-            plan.needs_record.then(|| self.lanes[index].timeline.capture_next());
-        }
-        let (note, timed) = (self.note(&command, memories, plan.queued), plan.is_profiled);
-        plan.note = note.as_ref();
-        let blocked = memories.is_pageable().then(|| {
-            Blocked::begin(&self.device, WaitKind::Copy, || {
-                [self.lanes[index].timeline.next_place()]
-            })
-        });
-        let issued = self.issue(&mut order, index, &mut command, &after, &plan);
-        drop((order, blocked));
-        if let (Err(_), Some(_), Some(trace)) = (&issued, plan.note, &self.device.trace) {
-            trace.tracer.withdraw();
-        }
-        let record = issued.as_ref().ok().and_then(Option::as_ref);
-        // Of a command that failed halfway there is no record to wait for later. Its transfers may not
-        // land after another command's writes, and its graph may not be changed or dropped as it runs.
-        let has_strays = !plan.copies.is_empty() || matches!(command.job, Some(Job::Graph(_)));
-        if issued.is_err() && has_strays && !plan.is_captured {
-            drop(self.lanes[index].wait());
-        }
-        if let Some((migration, record)) = migration.zip(record) {
-            migration.commit(Some(record));
-        }
-        if let Some(Job::Graph(graph)) = command.job.take_if(|it| matches!(it, Job::Graph(_)))
-            && let Some(record) = record
-        {
-            graph.launched(record)?;
-        }
-
-        // After a failure too: part of the command may be using the caller's memory.
-        let waited = match &issued {
-            _ if !request.blocking => Ok(()),
-            Ok(Some(record)) => record.timeline.wait(record.number),
-            _ => {
-                let _blocked = self.blocked(WaitKind::Event, index..index + 1);
-                self.finish_lane(index)
-            }
-        };
-        let event = issued?.filter(|_| request.event).map(|record| Event::new(record, timed));
-        waited.map(|()| event)
-    }
-
     /// Makes sure that the commands will start without a further call. Every command is handed to
     /// the driver as it is submitted, so there is nothing to do.
     pub fn flush(&self) {}
@@ -332,7 +190,10 @@ impl<D: Driver> Queue<D> {
         let (count, waits) = {
             let Some(order) = lock()? else { return Ok(false) };
             // A marker of the tracer's may follow that command, and is none of the queue's work.
-            if !wait && order.is_finished(index) && !self.lanes[index].is_exposed() {
+            if !wait
+                && order.is_finished(index, timeline.finished())
+                && !self.lanes[index].is_exposed()
+            {
                 return Ok(true);
             }
             (timeline.count(), order.waits(index))

@@ -10,8 +10,8 @@ use super::{NullStream, Queue, Record};
 use crate::QueuedTime;
 use crate::clock::Between;
 use crate::spares::Marker;
-use crate::trace::{Adding, Note};
-use crate::work::{self, Job, Ready};
+use crate::trace::{Memories, Note};
+use crate::work::{self, Class, Task};
 
 /// Something that a command waits for.
 pub(crate) enum Dependency<D: Driver> {
@@ -29,7 +29,6 @@ pub(super) struct Plan<'a> {
     pub needs_record: bool,
     /// Whether its event has times.
     pub is_profiled: bool,
-    pub note: Option<&'a Note>,
     /// Whether the application is capturing its stream. It then has no times.
     pub is_captured: bool,
     pub queued: Option<HostTime>,
@@ -45,13 +44,12 @@ pub(super) struct Order<D: Driver> {
 
 /// The end of a lane.
 struct Tail<D: Driver> {
-    /// The last command, if it has a marker.
-    last: Option<Arc<Record<D>>>,
+    /// The number of the last command, if it has a marker.
+    last: Option<u64>,
     /// If that marker can start the next command.
     heel: Option<Heel>,
     /// Whether there has been work since the last barrier that waited for everything.
     unjoined: bool,
-
     /// A barrier on another lane, which the next command has to wait for.
     barrier: Option<Arc<Record<D>>>,
     /// What the lane has waited for since its last marker: the latest of each timeline.
@@ -70,10 +68,10 @@ impl<D: Driver> Order<D> {
         self.tails[lane].heel = None;
     }
 
-    /// Whether the host has seen a lane's last command done.
-    pub fn is_finished(&self, lane: usize) -> bool {
+    /// Whether a lane's last command is among so many that the host has seen done.
+    pub fn is_finished(&self, lane: usize, finished: u64) -> bool {
         let Tail { last, waits, .. } = &self.tails[lane];
-        waits.is_empty() && last.as_ref().is_some_and(|it| it.is_finished())
+        waits.is_empty() && last.is_some_and(|last| last <= finished)
     }
 
     /// What a lane has waited for since its last marker.
@@ -89,44 +87,44 @@ impl<D: Driver> Queue<D> {
         if self.lanes.len() == 1 {
             return 0;
         }
-        let is_awaited = |last: &Arc<Record<D>>| {
-            after
-                .iter()
-                .any(|it| matches!(it, Dependency::Command(record) if Arc::ptr_eq(record, last)))
+        let is_awaited = |lane: usize| {
+            let is_last = |record: &Record<D>| {
+                Arc::ptr_eq(&record.timeline, &self.lanes[lane].timeline)
+                    && order.tails[lane].last == Some(record.number)
+            };
+            after.iter().any(|it| matches!(it, Dependency::Command(record) if is_last(record)))
         };
-        let behind = order.tails.iter().position(|tail| tail.last.as_ref().is_some_and(is_awaited));
+        let behind = (0..self.lanes.len()).find(|&lane| is_awaited(lane));
         behind.unwrap_or_else(|| {
-            order.turn = (order.turn + 1) % self.lanes.len();
+            order.turn = if order.turn + 1 < self.lanes.len() { order.turn + 1 } else { 0 };
             order.turn
         })
     }
 
+    /// Puts a command on a lane. If the application is capturing that, the plan is changed to suit.
     #[inline(always)]
-    pub(super) fn issue(
+    pub(super) fn issue<'a>(
         &self,
         order: &mut Order<D>,
         index: usize,
-        command: &mut Ready<'_, D>,
+        task: &mut impl Task<'a, D>,
         after: &[Dependency<D>],
-        plan: &Plan<'_>,
+        plan: &mut Plan<'_>,
+        memories: Memories,
     ) -> Result<Option<Arc<Record<D>>>> {
+        if self.lanes[index].is_captured() {
+            (plan.is_captured, plan.is_profiled, plan.queued) = (true, false, None);
+            plan.needs_record.then(|| self.lanes[index].timeline.capture_next());
+        }
         ensure!(!order.closed, InvalidOperation, "the queue is closed");
         if plan.joins || !after.is_empty() || order.tails[index].barrier.is_some() {
             self.order_after(order, index, after, plan.joins)?;
         }
-        let is_apart = self.device.trace.is_some() && plan.note.is_none() && command.job.is_some();
-        let record = if is_apart && matches!(command.job, Some(Job::Graph(_))) {
-            self.issue_traced_graph(order, index, command, plan)?
-        } else {
-            let adding =
-                if is_apart && !plan.is_captured { self.add_to_batch(order, index) } else { None };
-            let record = self.issue_marked(order, index, command, plan)?;
-            if adding.is_some_and(Adding::submitted) {
-                order.interrupt(index);
-            }
-            record
+        let record = match self.device.trace.as_ref().filter(|_| task.class().is_some()) {
+            Some(trace) => self.issue_traced(&trace.tracer, order, index, task, plan, memories)?,
+            None => self.issue_marked(order, index, task, plan, None)?,
         };
-        if let Some(record) = record.as_ref().filter(|_| command.ordering.fences) {
+        if let Some(record) = record.as_ref().filter(|_| task.ordering().fences) {
             for (_, other) in order.tails.iter_mut().enumerate().filter(|(lane, _)| *lane != index)
             {
                 other.barrier = Some(Arc::clone(record));
@@ -141,18 +139,36 @@ impl<D: Driver> Queue<D> {
 
     /// Puts a command on a lane that already waits for all that it has to, between its markers.
     #[inline(always)]
-    pub(super) fn issue_marked(
+    pub(super) fn issue_marked<'a>(
         &self,
         order: &mut Order<D>,
         index: usize,
-        command: &mut Ready<'_, D>,
-        &Plan { copies, needs_record, is_profiled, note, queued, .. }: &Plan<'_>,
+        task: &mut impl Task<'a, D>,
+        plan: &Plan<'_>,
+        note: Option<&Note>,
+    ) -> Result<Option<Arc<Record<D>>>> {
+        // Each is compiled apart, so that a command without times runs through none of their code.
+        if plan.is_profiled || note.is_some() {
+            self.issue_between::<true>(order, index, task, plan, note)
+        } else {
+            self.issue_between::<false>(order, index, task, plan, None)
+        }
+    }
+
+    #[inline(always)]
+    fn issue_between<'a, const TIMED: bool>(
+        &self,
+        order: &mut Order<D>,
+        index: usize,
+        task: &mut impl Task<'a, D>,
+        &Plan { copies, needs_record, is_profiled, queued, .. }: &Plan<'_>,
+        note: Option<&Note>,
     ) -> Result<Option<Arc<Record<D>>>> {
         let (device, stream) = (&*self.device, self.lanes[index].stream()?);
-        let (timed, mut queued_marker) = (is_profiled || note.is_some(), None);
+        let (timed, class, mut queued_marker) = (TIMED, task.class(), None);
         if timed {
             let profiling = self.profiling.get()?;
-            if device.queued == QueuedTime::Stream && is_profiled && !command.is_tag {
+            if device.queued == QueuedTime::Stream && is_profiled && !task.is_tag() {
                 queued_marker = Some(device.record(profiling, MarkerKind::Time)?);
             }
         }
@@ -162,13 +178,12 @@ impl<D: Driver> Queue<D> {
         tail.unjoined = true;
 
         let end_kind = if timed { MarkerKind::TimedOrder } else { MarkerKind::Order };
-        let needs_end = needs_record || timed || (command.ordering.fences && self.lanes.len() > 1);
-        let needs_start = timed && (command.job.is_some() || !copies.is_empty());
+        let needs_end = needs_record || timed || (task.ordering().fences && self.lanes.len() > 1);
+        let needs_start = timed && (class.is_some() || !copies.is_empty());
 
         let calibration = device.clock.calibration().filter(|_| needs_start);
-        let is_lone_kernel = calibration.is_some()
-            && copies.is_empty()
-            && matches!(command.job, Some(Job::Launch(_)));
+        let is_lone_kernel =
+            calibration.is_some() && copies.is_empty() && class == Some(Class::Kernel);
         let turn = device
             .clock
             .calibration()
@@ -179,25 +194,30 @@ impl<D: Driver> Queue<D> {
             heel.zip(time)
                 .is_some_and(|(heel, time)| heel.starts(device, time, is_lone_kernel, turn))
         };
-        let shared =
-            previous.filter(|_| follows(queued)).map(|it| it.timeline.end_marker(it.number));
-        let mut shared = shared.transpose()?.flatten();
+        let mut shared = match previous {
+            Some(previous) if TIMED && follows(queued) => {
+                self.lanes[index].timeline.end_marker(previous)?
+            }
+            _ => None,
+        };
         // Both are taken first, so that making one is not billed to the command.
         let own_start = (needs_start && shared.is_none()).then_some(MarkerKind::Time);
         let kinds = [own_start, needs_end.then_some(end_kind)];
         let [mut own, end] = device.spares.take_markers(&device.driver, kinds)?;
         let submit = timed.then(|| device.now());
-        if shared.take_if(|_| !follows(submit)).is_some() {
+        if shared.is_some() && !follows(submit) {
+            shared = None;
             own = Some(device.spares.take_marker(&device.driver, MarkerKind::Time)?);
         }
-        own.iter().try_for_each(|own| device.driver.record(stream, own))?;
+        if let Some(own) = &own {
+            device.driver.record(stream, own)?;
+        }
         for &copy in copies {
             // SAFETY: these are copies of buffers, which are kept for the work that uses them.
             unsafe { work::enqueue(&device.driver, stream, Work::Copy(copy)) }?;
         }
-        let inside =
-            matches!(command.job, Some(Job::Native(_))).then(|| self.enter_native_command(index));
-        command.issue(&device.driver, stream)?;
+        let inside = (class == Some(Class::Native)).then(|| self.enter_native_command(index));
+        task.issue(&device.driver, stream)?;
         drop(inside);
         let Some(end) = end else { return Ok(None) };
         // The application's own work, on this stream or the null stream, can come between two of ours.
@@ -209,11 +229,9 @@ impl<D: Driver> Queue<D> {
         // What may follow a kernel is known well enough without reading the clock again.
         let heel = |began| Heel::new(device, began, (!is_lone_kernel).then(|| device.now()), turn);
         tail.heel = recording.filter(|_| is_shareable).map(heel);
-        let between = match (&command.job, recording) {
-            (Some(Job::Launch(_)), Some(returned)) if is_lone_kernel => Between::Kernel(returned),
-            (Some(Job::Launch(_) | Job::Copy { .. } | Job::Fill { .. } | Job::Graph(_)), _)
-                if calibration.is_some() =>
-            {
+        let between = match (class, recording) {
+            (_, Some(returned)) if is_lone_kernel => Between::Kernel(returned),
+            (Some(Class::Kernel | Class::Transfer | Class::Graph), _) if calibration.is_some() => {
                 Between::Work
             }
             _ => Between::Unknown,
@@ -269,8 +287,9 @@ impl<D: Driver> Queue<D> {
             }
         }
         for other in (0..self.lanes.len()).filter(|&other| joins && other != index) {
-            if order.tails[other].unjoined || self.lanes[other].is_exposed() {
-                let last = self.mark_tail(&mut order.tails[other], other)?;
+            if (order.tails[other].unjoined || self.lanes[other].is_exposed())
+                && let Some(last) = self.mark_tail(&mut order.tails[other], other)?
+            {
                 self.wait_for(&mut order.tails[index], index, &last)?;
             }
         }
@@ -292,19 +311,17 @@ impl<D: Driver> Queue<D> {
         Ok(())
     }
 
-    /// The last command of a lane, which gets a marker now if it has none.
-    fn mark_tail(&self, tail: &mut Tail<D>, index: usize) -> Result<Arc<Record<D>>> {
-        if let Some(last) = tail.last.as_ref().filter(|_| !self.lanes[index].is_exposed()) {
-            return Ok(Arc::clone(last));
+    /// The last command of a lane, which gets a marker now if it has none. One that has left its
+    /// timeline is finished, and not returned.
+    fn mark_tail(&self, tail: &mut Tail<D>, index: usize) -> Result<Option<Arc<Record<D>>>> {
+        let lane = &self.lanes[index];
+        if let Some(last) = tail.last.filter(|_| !lane.is_exposed()) {
+            return Ok(lane.timeline.record(last));
         }
         let end_kind = MarkerKind::Order;
-        let end = self.device.record(self.lanes[index].stream()?, end_kind)?;
-        Ok(self.append(
-            tail,
-            index,
-            Markers { queued: None, start: None, shares_start: false, end, end_kind },
-            None,
-        ))
+        let end = self.device.record(lane.stream()?, end_kind)?;
+        let markers = Markers { queued: None, start: None, shares_start: false, end, end_kind };
+        Ok(Some(self.append(tail, index, markers, None)))
     }
 
     #[inline(always)]
@@ -317,6 +334,7 @@ impl<D: Driver> Queue<D> {
     ) -> Arc<Record<D>> {
         let record =
             self.lanes[index].timeline.push(markers, std::mem::take(&mut tail.waits), timing);
-        Arc::clone(tail.last.insert(record))
+        tail.last = Some(record.number);
+        record
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use urtick_driver::{Driver, HostTime, Result};
+use urtick_driver::{Driver, Result};
 use urtick_trace::Level;
 use urtick_trace::record::{Command, Edge, Interval, Track, WaitKind, Work};
 
@@ -10,8 +10,8 @@ use super::entry::Entry;
 use super::submit::{Order, Plan};
 use super::{Queue, Record, Stamp, Timeline};
 use crate::Device;
-use crate::trace::{Adding, Batcher, Blocked, Memories, Note, Stopwatch, StreamTrace};
-use crate::work::{Job, Ready};
+use crate::trace::{Adding, Batcher, Blocked, Memories, Note, Stopwatch, StreamTrace, Tracer};
+use crate::work::{Class, Task};
 
 /// What gives each stream of a new queue its part in the trace, in turn.
 pub(super) fn stream_traces<D: Driver>(device: &Device<D>) -> impl Iterator<Item = StreamTrace<D>> {
@@ -30,26 +30,39 @@ impl<D: Driver> Queue<D> {
         self.device.trace.as_ref().is_some_and(|it| it.tracer.level == Level::Fine)
     }
 
-    /// The note of a command whose call was entered at `queued`, if it is timed for a fine trace.
-    #[inline(always)]
-    pub(super) fn note(
+    /// As [`issue_marked`](Self::issue_marked), for work on a device that is traced.
+    #[inline(never)]
+    pub(super) fn issue_traced<'a>(
         &self,
-        command: &Ready<'_, D>,
+        tracer: &Tracer,
+        order: &mut Order<D>,
+        index: usize,
+        task: &mut impl Task<'a, D>,
+        plan: &Plan<'_>,
         memories: Memories,
-        queued: Option<HostTime>,
-    ) -> Option<Note> {
-        let tracer = &self.device.trace.as_ref()?.tracer;
-        let job = command
-            .job
-            .as_ref()
-            .filter(|job| tracer.level == Level::Fine && !matches!(job, Job::Graph(_)))?;
-        let now = queued.filter(|&now| tracer.admit(now))?;
-        Some(Note { call: tracer.begin_call(now), work: job.describe(tracer, memories) })
+    ) -> Result<Option<Arc<Record<D>>>> {
+        if task.class() == Some(Class::Graph) {
+            return self.issue_traced_graph(order, index, task, plan);
+        }
+        if let Some(queued) = plan.queued.filter(|_| tracer.level == Level::Fine)
+            && tracer.admit(queued)
+            && let Some(work) = task.describe(tracer, memories)
+        {
+            let note = Note { call: tracer.begin_call(queued), work };
+            let issued = self.issue_marked(order, index, task, plan, Some(&note));
+            return issued.inspect_err(|_| tracer.withdraw());
+        }
+        let adding = if plan.is_captured { None } else { self.add_to_batch(order, index) };
+        let record = self.issue_marked(order, index, task, plan, None)?;
+        if adding.is_some_and(Adding::submitted) {
+            order.interrupt(index);
+        }
+        Ok(record)
     }
 
     /// Makes a lane's next command part of the batch, in a coarse trace.
-    #[inline(never)]
-    pub(super) fn add_to_batch(&self, order: &mut Order<D>, index: usize) -> Option<Adding<'_, D>> {
+    #[inline(always)]
+    fn add_to_batch(&self, order: &mut Order<D>, index: usize) -> Option<Adding<'_, D>> {
         let lane = &self.lanes[index];
         let adding =
             lane.timeline.trace.as_ref()?.batcher.as_ref()?.add(lane, lane.stream().ok()?)?;
@@ -59,25 +72,25 @@ impl<D: Driver> Queue<D> {
 
     /// Puts the launch of a graph on its stream, between the markers of a stopwatch.
     #[inline(never)]
-    pub(super) fn issue_traced_graph(
+    fn issue_traced_graph<'a>(
         &self,
         order: &mut Order<D>,
         index: usize,
-        command: &mut Ready<'_, D>,
+        task: &mut impl Task<'a, D>,
         plan: &Plan<'_>,
     ) -> Result<Option<Arc<Record<D>>>> {
         let (device, lane) = (&self.device, &self.lanes[index]);
         let (timeline, stream) = (&lane.timeline, lane.stream()?);
         self.close_batch();
         let (mut lap, mut stopwatch) = (None, None);
-        if let Some(Job::Graph(graph)) = &mut command.job {
+        if let Some(graph) = task.graph() {
             lap = graph.next_lap(device, plan.is_captured)?;
             let work = Some(Work::Graph(graph.len() as u64)).filter(|_| !plan.is_captured);
             stopwatch =
                 work.and_then(|it| Stopwatch::start(device, stream, timeline.next_place(), it));
         }
         order.interrupt(index);
-        let issued = self.issue_marked(order, index, command, plan);
+        let issued = self.issue_marked(order, index, task, plan, None);
         order.interrupt(index);
         if let Some(mut stopwatch) =
             stopwatch.and_then(|it| it.submitted(device, stream, issued.is_ok()))

@@ -42,7 +42,7 @@ impl<D: Driver> Device<D> {
 impl<D: Driver> Job<'_, D> {
     pub fn describe(&self, tracer: &Tracer, Memories { from, to }: Memories) -> Work {
         match *self {
-            Self::Launch(ref launch) => Work::Kernel(launch.describe(tracer)),
+            Self::Launch(ref launch) => Work::Kernel(launch.record(tracer)),
             Self::Copy { rows, depth, .. } => {
                 Work::Copy((rows.width * rows.height * depth) as u64, from, to)
             }

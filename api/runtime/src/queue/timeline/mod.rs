@@ -150,7 +150,9 @@ impl<D: Driver> Timeline<D> {
             ceiling: None,
             started: None,
         });
-        state.notes.extend(note);
+        if let Some(note) = note {
+            state.notes.push_back(note);
+        }
         if timing.is_some() {
             self.track(&mut state);
         }
@@ -177,6 +179,11 @@ impl<D: Driver> Timeline<D> {
     /// The marker at a command's end, unless the command is finished.
     pub fn end_marker(&self, number: u64) -> Result<Option<Marker<D>>> {
         self.marker(number, |markers| &markers.end)
+    }
+
+    /// A command that is still on the list.
+    pub fn record(&self, number: u64) -> Option<Arc<Record<D>>> {
+        Some(Arc::clone(&self.entry(&mut self.state.lock(), number)?.record))
     }
 
     /// Fails if the timeline was closed before the command could be seen done.

@@ -144,6 +144,7 @@ impl<D: Driver> Timeline<D> {
         Ok(step)
     }
 
+    #[inline(always)]
     fn settle_entry(
         &self,
         entry: &mut Entry<D>,
@@ -159,8 +160,11 @@ impl<D: Driver> Timeline<D> {
         Ok(())
     }
 
+    #[inline(always)]
     fn recycle(&self, record: Arc<Record<D>>, spare: &mut Vec<Arc<Record<D>>>) {
         let has_room = spare.len() < SPARE_RECORDS[usize::from(self.trace.is_some())];
-        spare.extend((has_room && Arc::strong_count(&record) == 1).then_some(record));
+        if has_room && Arc::strong_count(&record) == 1 {
+            spare.push(record);
+        }
     }
 }
