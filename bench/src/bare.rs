@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::ffi::*;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::Result;
 use libloading::Library;
@@ -10,7 +11,7 @@ use urtick_cuda::sys::*;
 use urtick_driver::{call, fetch};
 
 use crate::cupti::Cupti;
-use crate::works::{Job, Mode, PTX, Side};
+use crate::works::{Job, Mode, PTX, ROUND, Side};
 
 urtick_cuda::cuda_functions!(urtick_driver::functions);
 
@@ -20,8 +21,11 @@ impl Api {
     }
 }
 
-/// Each thread goes round so many markers.
+/// Each of so many threads goes round so many markers.
+const THREADS: usize = 16;
 const MARKERS: usize = 256;
+/// Those of enclosed launches, which come after these. None is used twice in a round.
+const ENCLOSING: usize = 2 * ROUND;
 
 pub struct Bare {
     api: Api,
@@ -56,7 +60,7 @@ impl Bare {
                 fetch!(api, cuModuleLoadDataEx(PTX.as_ptr().cast(), 0, null_mut(), null_mut()))?;
             let [empty, spin, wide] = [c"empty", c"spin", c"wide"]
                 .map(|name| fetch!(api, cuModuleGetFunction(module, name.as_ptr())));
-            let markers = (0..16 * MARKERS)
+            let markers = (0..THREADS * MARKERS + ENCLOSING)
                 .map(|_| fetch!(api, cuEventCreate(0)))
                 .collect::<Result<_, _>>()?;
             Ok(Self { api, context, kernels: [empty?, spin?, wide?], markers, cupti })
@@ -91,14 +95,18 @@ impl Bare {
     }
 
     #[inline]
-    fn mark(&self, stream: CUstream) {
-        static THREADS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+    fn mark(&self, stream: CUstream, mode: Mode) {
+        static SEEN: AtomicUsize = AtomicUsize::new(0);
         thread_local! {
-            static NEXT: Cell<(usize, usize)> = Cell::new((THREADS.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % 16, 0));
+            static NEXT: Cell<(usize, usize)> = Cell::new((SEEN.fetch_add(1, Relaxed) % THREADS, 0));
         }
         let (thread, next) = NEXT.get();
-        NEXT.set((thread, (next + 1) % MARKERS));
-        must!(call!(self.api, cuEventRecord(self.markers[thread * MARKERS + next], stream)));
+        NEXT.set((thread, next + 1));
+        let index = match mode {
+            Mode::Enclosed => THREADS * MARKERS + next % ENCLOSING,
+            _ => thread * MARKERS + next % MARKERS,
+        };
+        must!(call!(self.api, cuEventRecord(self.markers[index], stream)));
     }
 }
 
@@ -112,9 +120,9 @@ impl Side for Bare {
             must!(call!(self.api, cuCtxSetCurrent(self.context)));
         }
         for _ in 0..count {
-            (mode == Mode::Enclosed).then(|| self.mark(queue as _));
+            (mode == Mode::Enclosed).then(|| self.mark(queue as _, mode));
             (mode != Mode::Tag).then(|| self.launch(queue as _, 0, [1; 2], []));
-            (mode != Mode::Plain).then(|| self.mark(queue as _));
+            (mode != Mode::Plain).then(|| self.mark(queue as _, mode));
         }
     }
 

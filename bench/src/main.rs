@@ -1,7 +1,8 @@
 //! Alternates urtick with the bare driver, CUPTI and another adapter, and prints how they compare.
 //!
 //! Each contestant has a process of its own. Two take turns on one processor, round by round, so
-//! that both meet the same state of the machine. A ratio is the median over the pairs of rounds.
+//! that both meet the same state of the machine. One process can be a fifth slower than the next for
+//! as long as it lives, so all are replaced several times. A ratio is the median over all pairs of rounds.
 
 mod worker;
 
@@ -30,8 +31,11 @@ struct Arguments {
     /// The program that examples/overhead.cpp compiles to, for the rows through SYCL
     #[arg(long)]
     sycl: Option<PathBuf>,
-    /// Pairs of rounds for each row
-    #[arg(long, default_value_t = 21, value_parser = clap::value_parser!(u16).range(1..))]
+    /// How many processes each contestant has, one after the other
+    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
+    processes: u16,
+    /// Pairs of rounds for each row, in each of those
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// Only the rows whose names contain this
     #[arg(long)]
@@ -86,6 +90,7 @@ const COSTS: &[(&str, Turn, Turn)] = &[
     ("UR 8 threads / bare launch and marker", (Crowded, "threads 8"), (Bare, "threads 8")),
     ("UR on 256 queues in turn / on one", (Crowded, "crowd 256 256 timed"), (Ours, "submit timed")),
     ("UR on 256 queues in turn / bare, two markers", (Crowded, "crowd 256 256 timed"), (Bare, "crowd 256 256 enclosed")),
+    ("Bare on 256 streams, two markers / on one, one", (Bare, "crowd 256 256 enclosed"), (Bare, "submit timed")),
 ];
 
 struct Bench {
@@ -142,16 +147,19 @@ impl Bench {
         figures.inspect_err(|_| _ = self.workers.insert(who, None))
     }
 
+    fn wants(&self, row: &str) -> bool {
+        let only = &self.arguments.only;
+        only.is_empty() || only.iter().any(|part| row.contains(part))
+    }
+
     /// Prints a row, or why it was skipped.
     fn row(&mut self, name: &str, figures: impl FnOnce(&mut Self) -> Result<String>) {
-        if self.arguments.only.is_empty()
-            || self.arguments.only.iter().any(|part| name.contains(part))
-        {
+        if self.wants(name) {
             println!("{name:50} {}", figures(self).unwrap_or_else(|why| format!("skipped: {why}")));
         }
     }
 
-    fn compare(&mut self, turns: [Turn; 2]) -> Result<String> {
+    fn compare(&mut self, turns: [Turn; 2]) -> Result<Vec<[f64; 2]>> {
         // Threads that the first round starts stay free to run anywhere.
         turns.iter().try_for_each(|&(who, work)| self.run(who, work).map(drop))?;
         // SAFETY: this takes nothing.
@@ -166,7 +174,7 @@ impl Bench {
         let pair =
             |_| Ok([self.run(turns[0].0, turns[0].1)?[0], self.run(turns[1].0, turns[1].1)?[0]]);
         let pairs = rounds.map(pair).collect::<Result<Vec<_>>>()?;
-        pin(self, None).map(|()| ratios(&pairs))
+        pin(self, None).map(|()| pairs)
     }
 
     fn start_up(&mut self, work: &str) -> Result<String> {
@@ -175,8 +183,8 @@ impl Bench {
             let mut worker = Worker::start(&mut self.command(who)?)?;
             worker.run(work).map(|_| began.elapsed().as_secs_f64() * 1e3)
         };
-        let pairs =
-            (0..self.arguments.rounds.div_ceil(3)).map(|_| Ok([once(Sycl)?, once(SyclUpstream)?]));
+        let pairs = (0..3 * u32::from(self.arguments.processes))
+            .map(|_| Ok([once(Sycl)?, once(SyclUpstream)?]));
         Ok(ratios(&pairs.collect::<Result<Vec<_>>>()?))
     }
 
@@ -194,11 +202,21 @@ impl Bench {
     }
 
     fn costs(&mut self) {
-        println!("{:50} {:>9}{:>9}{:>7}  quartiles", "Cost, in us", "first", "second", "ratio");
-        for &(name, first, second) in COSTS {
-            self.row(name, |bench| bench.compare([first, second]));
+        let wanted = COSTS.iter().filter(|row| self.wants(row.0));
+        let mut rows = Vec::from_iter(wanted.map(|row| (row, Ok(Vec::new()))));
+        for set in 1..=self.arguments.processes {
+            eprintln!("processes: set {set} of {}", self.arguments.processes);
+            for &mut (&(_, first, second), ref mut pairs) in &mut rows {
+                if let Ok(earlier) = pairs {
+                    *pairs = self.compare([first, second]).map(|new| [&earlier[..], &new].concat());
+                }
+            }
+            self.workers.clear();
         }
-        self.workers.clear();
+        println!("{:50} {:>9}{:>9}{:>7}  quartiles", "Cost, in us", "first", "second", "ratio");
+        for (row, pairs) in rows {
+            self.row(row.0, |_| Ok(ratios(&pairs?)));
+        }
         self.row("SYCL, memory of a fine trace / untraced, in MB", |bench| {
             let mut peak = |who| {
                 (0..10)

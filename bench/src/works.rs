@@ -15,7 +15,7 @@ const JOBS: usize = 300;
 pub enum Mode {
     Plain,
     Timed,
-    /// The bare driver has a marker on both sides.
+    /// The bare driver has a marker on both sides, and leaves it until its time could be read.
     Enclosed,
     Tag,
 }
