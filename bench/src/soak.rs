@@ -15,6 +15,11 @@ use urtick_sys::*;
 const THREADS: u64 = 8;
 /// Commands between two waits of a thread.
 const BATCH: u64 = 250;
+/// The queues that each thread has at once in the warm-up. That is more streams than it has later:
+/// an out-of-order queue's four, and those of a released queue whose events live on.
+const CROWD: usize = 6;
+/// How long the kernel runs that a batch of the warm-up piles up behind, in nanoseconds.
+const HOLD_UP: u64 = 50_000_000;
 
 /// A figure of `/proc/<process>/status`, in bytes.
 pub fn memory(process: &str, figure: &str) -> Option<f64> {
@@ -69,10 +74,14 @@ struct Field {
     context: ur_context_handle_t,
     device: ur_device_handle_t,
     kernel: Kernel,
+    /// One that runs for `HOLD_UP`.
+    slow: Kernel,
     memory: *mut std::ffi::c_void,
     /// An event for another thread to wait for.
     mail: Mutex<Option<Arc<Event>>>,
     commands: AtomicU64,
+    /// How many threads have filled all their queues of the warm-up.
+    warm: AtomicU64,
     stop: AtomicBool,
 }
 
@@ -90,6 +99,7 @@ impl Field {
             state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
             (state >> 33) % below
         };
+        self.warm_up(thread as usize, &mut random);
         while !self.stop.load(Relaxed) {
             let flags = if random(3) == 0 { OUT_OF_ORDER } else { 0 };
             let queue = self.queue(flags);
@@ -97,6 +107,19 @@ impl Field {
                 .for_each(|_| self.batch(queue, flags == 0, thread as usize, &mut random));
             ok!(urQueueRelease(queue.0));
         }
+    }
+
+    /// Streams are pooled, and HIP keeps for each as much as it has ever needed. Left to chance, the
+    /// peak of the load comes late in a run, and the way there looks like a leak.
+    fn warm_up(&self, thread: usize, random: &mut impl FnMut(u64) -> u64) {
+        let queues = [0; CROWD].map(|flags| self.queue(flags));
+        for queue in queues {
+            queue.launch(self.slow, 1, &[]);
+            self.batch(queue, true, thread, random);
+        }
+        self.warm.fetch_add(1, Relaxed);
+        while !comes_true(100, || self.warm.load(Relaxed) == THREADS || self.stop.load(Relaxed)) {}
+        queues.iter().for_each(|queue| ok!(urQueueRelease(queue.0)));
     }
 
     fn batch(
@@ -159,17 +182,19 @@ pub fn run(commands: u64, at_least: Duration) -> Result<Outcome, String> {
     Rig::new()?.queue(PROFILING);
     let (before, rig, began) = (live_objects(), Rig::new()?, Instant::now());
     let (kernel, memory) = (rig.spin(0).0, rig.usm(UR_USM_TYPE_DEVICE, 64 * THREADS as usize));
-    let (mail, count, stop) = Default::default();
+    let (mail, count, warm, stop) = Default::default();
     let field = Field {
         context: rig.context,
         device: rig.device,
         kernel,
+        slow: rig.spin(HOLD_UP).0,
         memory,
         mail,
         commands: count,
+        warm,
         stop,
     };
-    let (mut outcome, mut most) = (Outcome::default(), 0);
+    let (mut outcome, mut most, mut mapped) = (Outcome::default(), 0, 0.0);
     std::thread::scope(|scope| {
         let threads = Vec::from_iter(
             (0..THREADS)
@@ -182,9 +207,13 @@ pub fn run(commands: u64, at_least: Duration) -> Result<Outcome, String> {
         };
         while !is_past(1) && !threads.iter().any(|thread| thread.is_finished()) {
             std::thread::sleep(Duration::from_millis(20));
-            let ([warm, highest], now) =
-                (outcome.resident, self::memory("self", "VmRSS").unwrap_or(0.0));
-            outcome.resident = if is_past(5) { [warm, highest.max(now)] } else { [now; 2] };
+            let [all, anonymous] =
+                ["VmRSS", "RssAnon"].map(|figure| self::memory("self", figure).unwrap_or(0.0));
+            let ([warm, highest], is_warm) = (outcome.resident, is_past(5));
+            // The system may drop pages of files at any time, which would hide a leak.
+            mapped = (all - anonymous).max(if is_warm { mapped } else { 0.0 });
+            outcome.resident =
+                if is_warm { [warm, highest.max(anonymous + mapped)] } else { [all; 2] };
             most = most.max(live_objects().unwrap_or(0));
         }
         field.stop.store(true, Relaxed);

@@ -69,12 +69,14 @@ extern "C" fn hsa_amd_agent_memory_pool_get_info(
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_memory_pool_allocate(
-    _: u64,
+    pool: u64,
     size: usize,
     _: u32,
     answer: Answer,
 ) -> hsa_status_t {
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // Real memory for arguments is pinned, and so resident from the start.
+    let backing = if pool == ARGUMENTS { libc::MAP_POPULATE } else { libc::MAP_NORESERVE };
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | backing;
     // SAFETY: a new anonymous mapping disturbs nothing.
     let memory = unsafe {
         libc::mmap(std::ptr::null_mut(), size, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0)
