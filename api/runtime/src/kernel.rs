@@ -301,7 +301,7 @@ fn check_options(device: &DeviceInfo, options: &LaunchOptions, groups: [usize; 3
     Ok(())
 }
 
-/// A launch that is checked.
+/// A launch whose range is checked. It may be used only after [`resolve`](Self::resolve).
 pub(crate) struct ReadyLaunch<'a, D: Driver> {
     kernel: &'a Kernel<D>,
     function: &'a D::Function,

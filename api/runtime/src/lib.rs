@@ -30,9 +30,9 @@
 //!
 //! Objects may be dropped in any order, with work in flight: memory, programs, graphs and queues
 //! are kept until the work that could use them is done. Three things are `unsafe`, because nothing
-//! here can check them: launching a kernel of your own ([`Command::launch`]), naming memory by its
-//! address ([`Span::raw`]), and taking in or working with the vendor's own handles.
-//! Device memory is never lent out as a reference, but nothing stops two
+//! here can check them: launching a kernel of your own ([`Command::launch`], [`Queue::launch`]),
+//! naming memory by its address ([`Span::raw`]), and taking in or working with the vendor's own
+//! handles. Device memory is never lent out as a reference, but nothing stops two
 //! commands that are not ordered from racing on it, as on any device. Its bytes are then
 //! unspecified.
 //!

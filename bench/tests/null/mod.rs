@@ -140,9 +140,14 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-/// Call it once, before any other thread uses the environment.
+/// [`load`]s the adapter as the oldest release.
 pub fn adapter() -> Adapter {
-    let release = &urtick_sys::RELEASES[0];
+    load(&urtick_sys::RELEASES[0]);
+    Adapter::new().unwrap()
+}
+
+/// Call it once, before any other thread uses the environment.
+pub fn load(release: &'static urtick_sys::Release) {
     // SAFETY: as the caller is told. Each getter is given room for its own table.
     let loaded = unsafe {
         std::env::set_var(urtick_sys::RELEASE_VARIABLE, release.name);
@@ -151,14 +156,18 @@ pub fn adapter() -> Adapter {
         })
     };
     api::keep(loaded.unwrap()).unwrap();
-    Adapter::new().unwrap()
 }
 
 /// The allocations of 100,000 submissions, after as many to warm up.
 pub fn allocations(adapter: &Adapter, profiling: bool, mode: Mode) -> usize {
     let queue = adapter.queue(profiling);
+    allocations_of(|| adapter.submit(queue, mode, 100_000))
+}
+
+/// The allocations of some work when it is done for the second time.
+pub fn allocations_of(work: impl Fn()) -> usize {
     let counts = [(); 2].map(|()| {
-        adapter.submit(queue, mode, 100_000);
+        work();
         ALLOCATIONS.get()
     });
     counts[1] - counts[0]

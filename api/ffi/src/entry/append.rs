@@ -128,7 +128,7 @@ impl<D: Driver> Api<D> {
         others: Alternatives<D>,
         links: Links<D>,
     ) -> Result {
-        let arguments = Arguments::clone(&kernel.arguments.lock());
+        let arguments = Arguments::of(&kernel, Given::NONE)?;
         target.append_launch(&kernel, shape, arguments, others, links)
     }
 

@@ -11,28 +11,35 @@ use super::prelude::*;
 /// the driver cannot tell the parameters.
 const MAX_COUNT: usize = 4096;
 const MAX_SIZE: usize = 32 << 10;
+/// A launch with more arguments than this allocates.
+const INLINE: usize = 32;
 
-pub(crate) enum Stored<D: Driver> {
-    Value(SmallVec<[u8; 32]>),
+type Bytes = SmallVec<[u8; 32]>;
+
+/// An argument that has the bytes of its value, or with `B` a slice borrows them.
+pub(crate) enum Stored<D: Driver, B = Bytes> {
+    Value(B),
+    Pointer([u8; size_of::<Address>()]),
     Local(usize),
     /// SYCL caches kernels for good, so an argument must not keep a buffer's memory.
     Buffer(Weak<Handle<Buffer<D>>>, Access),
 }
 
-// Derived, this would ask for `D: Clone`.
-impl<D: Driver> Clone for Stored<D> {
-    fn clone(&self) -> Self {
+impl<D: Driver, B> Stored<D, B> {
+    #[inline(always)]
+    fn map<'a, C>(&'a self, value: impl FnOnce(&'a B) -> C) -> Stored<D, C> {
         match self {
-            Self::Value(bytes) => Self::Value(SmallVec::from_slice(bytes)),
-            Self::Local(size) => Self::Local(*size),
-            Self::Buffer(buffer, access) => Self::Buffer(buffer.clone(), *access),
+            Self::Value(bytes) => Stored::Value(value(bytes)),
+            Self::Pointer(bytes) => Stored::Pointer(*bytes),
+            Self::Local(size) => Stored::Local(*size),
+            Self::Buffer(buffer, access) => Stored::Buffer(buffer.clone(), *access),
         }
     }
 }
 
-impl<D: Driver> Stored<D> {
+impl<D: Driver> Stored<D, &[u8]> {
     /// # Safety
-    /// The value has this size.
+    /// The value has this size, and outlives the result.
     pub unsafe fn value(value: Address, size: usize) -> Result<Self> {
         require!(
             size <= MAX_SIZE,
@@ -40,13 +47,11 @@ impl<D: Driver> Stored<D> {
             "no kernel takes an argument of {size} bytes"
         );
         // SAFETY: as the caller promises.
-        Ok(Self::Value(SmallVec::from_slice(unsafe {
-            std::slice::from_raw_parts(value.as_ptr(), size)
-        })))
+        Ok(Self::Value(unsafe { std::slice::from_raw_parts(value.as_ptr(), size) }))
     }
 
     pub fn pointer(pointer: Address) -> Self {
-        Self::Value(SmallVec::from_slice(&pointer.0.to_ne_bytes()))
+        Self::Pointer(pointer.0.to_ne_bytes())
     }
 
     pub fn buffer(buffer: Option<Lent<'_, Buffer<D>>>, flags: ur_mem_flags_t) -> Result<Self> {
@@ -56,7 +61,7 @@ impl<D: Driver> Stored<D> {
     }
 
     /// # Safety
-    /// The description keeps UR's contract.
+    /// The description keeps UR's contract, and its value outlives the result.
     unsafe fn described(it: &ur_exp_kernel_arg_properties_t) -> Result<Self> {
         // SAFETY: the type says which field of the value is set.
         unsafe {
@@ -92,52 +97,90 @@ take!(['a,] Given<'a> = |count: u32, first: *const ur_exp_kernel_arg_properties_
     Given(unsafe { slice(count.0 as usize, first) }?)
 });
 
-/// A kernel's arguments, by index.
-pub(crate) struct Arguments<D: Driver>(SmallVec<[Option<Stored<D>>; 8]>);
+/// A kernel's arguments, by index. Up to `N` take no allocation.
+pub(crate) struct Arguments<D: Driver, B = Bytes, const N: usize = 8>(
+    SmallVec<[Option<Stored<D, B>>; N]>,
+);
+
+/// Those of one launch, which borrow their values.
+pub(crate) type Gathered<'a, D> = Arguments<D, &'a [u8], INLINE>;
 
 impl<D: Driver> Clone for Arguments<D> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        self.copy()
     }
 }
 
 impl<D: Driver> Arguments<D> {
+    /// Those that were set on the kernel, with the given ones in their place.
+    pub fn of(kernel: &Kernel<D>, given: Given<'_>) -> Result<Self> {
+        let (set, mut arguments) = (kernel.arguments(), Gathered::new());
+        arguments.gather(&kernel.inner, set.as_deref(), given).map(|()| arguments.copy())
+    }
+
+    pub fn set(&mut self, kernel: &rt::Kernel<D>, index: u32, new: Stored<D, &[u8]>) -> Result {
+        match (self.slot(kernel, index, &new)?, &new) {
+            (Some(Stored::Value(kept)), Stored::Value(bytes)) if kept.len() == bytes.len() => {
+                kept.copy_from_slice(bytes)
+            }
+            (slot, _) => *slot = Some(new.map(|bytes| Bytes::from_slice(bytes))),
+        }
+        Ok(())
+    }
+}
+
+impl<'a, D: Driver> Gathered<'a, D> {
+    /// As [`Arguments::of`], in an empty list, which is too large to return cheaply.
+    #[inline(always)]
+    pub fn gather(
+        &mut self,
+        kernel: &rt::Kernel<D>,
+        set: Option<&'a Arguments<D>>,
+        Given(given): Given<'a>,
+    ) -> Result {
+        for stored in set.map_or(&[][..], |set| &set.0) {
+            self.0.push(stored.as_ref().map(|it| it.map(|bytes| &bytes[..])));
+        }
+        for argument in given {
+            // SAFETY: it was taken from the caller, who keeps UR's contract until the call returns.
+            let stored = unsafe { Stored::described(argument) }?;
+            let slot = self.slot(kernel, argument.index, &stored)?;
+            *slot = Some(stored);
+        }
+        Ok(())
+    }
+}
+
+impl<D: Driver, B: AsRef<[u8]>, const N: usize> Arguments<D, B, N> {
     pub fn new() -> Self {
-        Self(SmallVec::new())
+        Self(SmallVec::new_const())
     }
 
     pub fn count(&self) -> usize {
         self.0.len()
     }
 
-    /// Those that were set on the kernel, with the given ones in their place.
-    pub fn of(kernel: &Kernel<D>, given: Given<'_>) -> Result<Self> {
-        let mut arguments = Self::new();
-        arguments.gather(kernel, given).map(|()| arguments)
+    fn copy(&self) -> Arguments<D> {
+        let copy = |stored: &Stored<D, B>| stored.map(|bytes| Bytes::from_slice(bytes.as_ref()));
+        Arguments(self.0.iter().map(|it| it.as_ref().map(copy)).collect())
     }
 
-    /// The same in an empty list, which is too large to return cheaply.
-    #[inline(always)]
-    pub fn gather(&mut self, kernel: &Kernel<D>, Given(given): Given<'_>) -> Result {
-        for stored in &kernel.arguments.lock().0 {
-            self.0.push(stored.clone());
-        }
-        for argument in given {
-            // SAFETY: it was taken from the caller, who keeps UR's contract.
-            let stored = unsafe { Stored::described(argument) }?;
-            self.set(&kernel.inner, argument.index, stored)?;
-        }
-        Ok(())
-    }
-
-    pub fn set(&mut self, kernel: &rt::Kernel<D>, index: u32, stored: Stored<D>) -> Result {
+    /// The place for an argument, if the kernel takes it.
+    fn slot(
+        &mut self,
+        kernel: &rt::Kernel<D>,
+        index: u32,
+        stored: &Stored<D, &[u8]>,
+    ) -> Result<&mut Option<Stored<D, B>>> {
         let index = index as usize;
         kernel.check_argument(
             index,
-            &match &stored {
+            &match stored {
                 Stored::Value(bytes) => Argument::Value(bytes),
                 Stored::Local(size) => Argument::Local(*size),
-                Stored::Buffer(..) => Argument::Value(&[0; size_of::<Address>()]),
+                Stored::Pointer(_) | Stored::Buffer(..) => {
+                    Argument::Value(&[0; size_of::<Address>()])
+                }
             },
         )?;
         require!(
@@ -148,8 +191,7 @@ impl<D: Driver> Arguments<D> {
         if self.0.len() <= index {
             self.0.resize_with(index + 1, || None);
         }
-        self.0[index] = Some(stored);
-        Ok(())
+        Ok(&mut self.0[index])
     }
 
     /// A reference to each of its buffers, unless that was released.
@@ -175,7 +217,7 @@ impl<D: Driver> Arguments<D> {
         &'a self,
         kernel: &rt::Kernel<D>,
         buffers: &'a Buffers<D>,
-        arguments: &mut SmallVec<[Argument<'a, D>; 16]>,
+        arguments: &mut SmallVec<[Argument<'a, D>; INLINE]>,
     ) -> Result {
         let mut buffers = buffers.iter();
         for (index, argument) in self.0.iter().enumerate() {
@@ -183,7 +225,8 @@ impl<D: Driver> Arguments<D> {
                 |code, why| failure!(code, "argument {index} of {:?} {why}", kernel.name());
             arguments.push(match argument {
                 None => Err(refuse(UR_RESULT_ERROR_INVALID_KERNEL_ARGUMENT_INDEX, "is not set"))?,
-                Some(Stored::Value(bytes)) => Argument::Value(bytes),
+                Some(Stored::Value(bytes)) => Argument::Value(bytes.as_ref()),
+                Some(Stored::Pointer(bytes)) => Argument::Value(bytes),
                 Some(Stored::Local(size)) => Argument::Local(*size),
                 Some(Stored::Buffer(_, access)) => match buffers.next() {
                     Some(Some(buffer)) => Argument::Memory(buffer.span()?, *access),
@@ -198,11 +241,19 @@ impl<D: Driver> Arguments<D> {
     }
 }
 
-pub(crate) type Buffers<D> = SmallVec<[Option<Shared<Buffer<D>>>; 4]>;
+pub(crate) type Buffers<D> = SmallVec<[Option<Shared<Buffer<D>>>; 8]>;
 
 impl<D: Driver> Kernel<D> {
-    fn set(&self, index: u32, stored: Stored<D>) -> Result {
-        self.arguments.lock().set(&self.inner, index, stored)
+    /// Those that have been set, if any. They stay as they are, whatever is set later.
+    #[inline(always)]
+    pub fn arguments(&self) -> Option<Arc<Arguments<D>>> {
+        self.arguments.lock().clone()
+    }
+
+    fn set(&self, index: u32, stored: Stored<D, &[u8]>) -> Result {
+        let mut arguments = self.arguments.lock();
+        let arguments = arguments.get_or_insert_with(|| Arc::new(Arguments::new()));
+        Arc::make_mut(arguments).set(&self.inner, index, stored)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rt::{Graph, Node, Range};
 
-use super::arguments::{Arguments, Buffers, Stored};
+use super::arguments::{Arguments, Buffers, Given, Stored};
 use super::context::Context;
 use super::device::Device;
 use super::enqueue::{Events, Target, WaitList};
@@ -69,7 +69,7 @@ impl<D: Driver> Launch<D> {
                 )
             };
             kernels.swap(0, index.ok_or_else(unknown)?);
-            arguments = Arguments::clone(&kernels[0].arguments.lock());
+            arguments = Arguments::of(&kernels[0], Given::NONE)?;
         }
         let mut set = |index, stored| arguments.set(&kernels[0].inner, index, stored);
         let (Shape(before, range), dimensions) = (self.shape, check_dimensions(update.newWorkDim)?);

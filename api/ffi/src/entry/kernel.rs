@@ -8,13 +8,14 @@ use super::program::Program;
 pub(crate) struct Kernel<D: Driver> {
     pub inner: rt::Kernel<D>,
     pub program: Shared<Program<D>>,
-    pub arguments: Mutex<Arguments<D>>,
+    /// A launch takes a reference, so that it holds no lock while the driver may block.
+    pub arguments: Mutex<Option<Arc<Arguments<D>>>>,
 }
 object!(Kernel, ur_kernel_handle_t_, UR_RESULT_ERROR_INVALID_KERNEL);
 
 impl<D: Driver> Kernel<D> {
     pub fn create(inner: rt::Kernel<D>, program: Shared<Program<D>>) -> ur_kernel_handle_t {
-        Handle::create(Self { inner, program, arguments: Mutex::new(Arguments::new()) })
+        Handle::create(Self { inner, program, arguments: Mutex::new(None) })
     }
 }
 
@@ -55,7 +56,9 @@ impl<D: Driver> Api<D> {
             UR_KERNEL_INFO_FUNCTION_NAME => info.text(kernel.inner.name().to_bytes()),
             UR_KERNEL_INFO_NUM_ARGS => {
                 let known = kernel.inner.parameters().map(<[_]>::len);
-                info.value(known.unwrap_or_else(|| kernel.arguments.lock().count()) as u32)
+                info.value(
+                    known.unwrap_or_else(|| kernel.arguments().map_or(0, |it| it.count())) as u32
+                )
             }
             UR_KERNEL_INFO_REFERENCE_COUNT => info.value(kernel.count()),
             UR_KERNEL_INFO_CONTEXT => info.value(kernel.program.context.raw()),

@@ -2,7 +2,7 @@
 
 use rt::{LaunchOptions, Range};
 
-use super::arguments::{Arguments, Buffers, Given};
+use super::arguments::{Arguments, Buffers, Gathered, Given};
 use super::device::Device;
 use super::enqueue::{Events, Target};
 use super::kernel::Kernel;
@@ -100,9 +100,8 @@ fn launch<D: Driver>(
     Properties(options): &mut Properties,
     events: Events<'_, D>,
 ) -> Result {
-    // A copy, so that no lock is held while the driver may block.
-    let mut arguments = Arguments::new();
-    arguments.gather(kernel, given)?;
+    let (set, mut arguments) = (kernel.arguments(), Gathered::new());
+    arguments.gather(&kernel.inner, set.as_deref(), given)?;
     if options.cooperative || options.cluster.is_some() {
         // Unlike the range, a cluster comes in SYCL's order, with the fastest dimension last.
         if let Some(cluster) = &mut options.cluster {

@@ -11,7 +11,7 @@ use crate::trace::{Blocked, Memories};
 use crate::work::{Job, Site, Tag, Task};
 use crate::{Argument, Command, Event, Kernel, LaunchOptions, Range};
 
-/// Everything about a submission but the command, for [`Queue::enqueue`].
+/// Everything about a submission but the command.
 #[non_exhaustive]
 pub struct Request<'a, D: Driver> {
     /// Events that the command waits for, of any queue and device.
@@ -131,7 +131,8 @@ impl<D: Driver> Queue<D> {
     }
 
     /// Does what [`enqueue`](Self::enqueue) does with [`Command::launch_with`]. It takes less of the
-    /// host's time if the launch has no wait list.
+    /// host's time if the launch has no wait list, does not block, and has no buffer that may have
+    /// to move between devices.
     ///
     /// # Safety
     /// As for [`Command::launch`].
@@ -145,13 +146,13 @@ impl<D: Driver> Queue<D> {
         mut request: Request<'_, D>,
     ) -> Result<Option<Event<D>>> {
         request.queued = request.queued.or_else(|| self.queued_time());
-        if request.is_plain() && !range.is_empty() {
+        let has_memory = || arguments.iter().any(|it| matches!(it, Argument::Memory(..)));
+        let may_migrate = self.context.devices().len() > 1 && has_memory();
+        if request.is_plain() && !range.is_empty() && !may_migrate {
             let mut site = Site::new(&self.context, &self.device);
             let mut launch = kernel.prepare(&mut site, range, options, arguments)?;
             launch.resolve(&mut site)?;
-            if site.buffers.is_empty() {
-                return self.enqueue_plain(&mut launch, &request, request.queued);
-            }
+            return self.enqueue_plain(&mut launch, &request, request.queued);
         }
         // SAFETY: as the caller promises.
         self.enqueue(unsafe { Command::launch_with(kernel, *range, *options, arguments) }, request)
@@ -196,6 +197,7 @@ impl<D: Driver> Queue<D> {
             is_profiled: request.event && is_timed,
             is_captured: false,
             queued,
+            call: self.begin_call(queued),
         }
     }
 }

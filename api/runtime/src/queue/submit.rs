@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use urtick_driver::{Address, Driver, HostTime, MarkerKind, Result, Rows, Work, ensure};
+use urtick_trace::record::Call;
 
 use super::entry::{Markers, Timing};
 use super::sharing::Heel;
@@ -32,6 +33,8 @@ pub(super) struct Plan<'a> {
     /// Whether the application is capturing its stream. It then has no times.
     pub is_captured: bool,
     pub queued: Option<HostTime>,
+    /// The beginning of its call, for a fine trace.
+    pub call: Option<Call>,
 }
 
 /// What the next command of a queue has to know of those before it.
@@ -165,8 +168,8 @@ impl<D: Driver> Queue<D> {
         note: Option<&Note>,
     ) -> Result<Option<Arc<Record<D>>>> {
         let (device, stream) = (&*self.device, self.lanes[index].stream()?);
-        let (timed, class, mut queued_marker) = (TIMED, task.class(), None);
-        if timed {
+        let (class, mut queued_marker) = (task.class(), None);
+        if TIMED {
             let profiling = self.profiling.get()?;
             if device.queued == QueuedTime::Stream && is_profiled && !task.is_tag() {
                 queued_marker = Some(device.record(profiling, MarkerKind::Time)?);
@@ -177,9 +180,9 @@ impl<D: Driver> Queue<D> {
         let (previous, heel) = (tail.last.take(), tail.heel.take());
         tail.unjoined = true;
 
-        let end_kind = if timed { MarkerKind::TimedOrder } else { MarkerKind::Order };
-        let needs_end = needs_record || timed || (task.ordering().fences && self.lanes.len() > 1);
-        let needs_start = timed && (class.is_some() || !copies.is_empty());
+        let end_kind = if TIMED { MarkerKind::TimedOrder } else { MarkerKind::Order };
+        let needs_end = needs_record || TIMED || (task.ordering().fences && self.lanes.len() > 1);
+        let needs_start = TIMED && (class.is_some() || !copies.is_empty());
 
         let calibration = device.clock.calibration().filter(|_| needs_start);
         let is_lone_kernel =
@@ -204,7 +207,7 @@ impl<D: Driver> Queue<D> {
         let own_start = (needs_start && shared.is_none()).then_some(MarkerKind::Time);
         let kinds = [own_start, needs_end.then_some(end_kind)];
         let [mut own, end] = device.spares.take_markers(&device.driver, kinds)?;
-        let submit = timed.then(|| device.now());
+        let submit = TIMED.then(|| device.now());
         if shared.is_some() && !follows(submit) {
             shared = None;
             own = Some(device.spares.take_marker(&device.driver, MarkerKind::Time)?);

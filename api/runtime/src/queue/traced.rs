@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use urtick_driver::{Driver, Result};
+use urtick_driver::{Driver, HostTime, Result};
 use urtick_trace::Level;
-use urtick_trace::record::{Command, Edge, Interval, Track, WaitKind, Work};
+use urtick_trace::record::{Call, Command, Edge, Interval, Track, WaitKind, Work};
 
 use super::entry::Entry;
 use super::submit::{Order, Plan};
@@ -30,6 +30,12 @@ impl<D: Driver> Queue<D> {
         self.device.trace.as_ref().is_some_and(|it| it.tracer.level == Level::Fine)
     }
 
+    #[inline(always)]
+    pub(super) fn begin_call(&self, queued: Option<HostTime>) -> Option<Call> {
+        let tracer = &self.device.trace.as_ref()?.tracer;
+        queued.filter(|_| tracer.level == Level::Fine).map(|now| tracer.begin_call(now))
+    }
+
     /// As [`issue_marked`](Self::issue_marked), for work on a device that is traced.
     #[inline(never)]
     pub(super) fn issue_traced<'a>(
@@ -44,11 +50,11 @@ impl<D: Driver> Queue<D> {
         if task.class() == Some(Class::Graph) {
             return self.issue_traced_graph(order, index, task, plan);
         }
-        if let Some(queued) = plan.queued.filter(|_| tracer.level == Level::Fine)
+        if let Some((queued, call)) = plan.queued.zip(plan.call)
             && tracer.admit(queued)
             && let Some(work) = task.describe(tracer, memories)
         {
-            let note = Note { call: tracer.begin_call(queued), work };
+            let note = Note { call, work };
             let issued = self.issue_marked(order, index, task, plan, Some(&note));
             return issued.inspect_err(|_| tracer.withdraw());
         }

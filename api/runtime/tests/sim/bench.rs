@@ -92,6 +92,20 @@ impl Bench {
         submit(unsafe { Command::launch(&self.kernel, Range::linear(1), &arguments) })
     }
 
+    /// Submits the same by `Queue::launch`, as the C entry points do.
+    pub fn launch(
+        &self,
+        queue: &Queue<Sim>,
+        nanos: u64,
+        request: Request<'_, Sim>,
+    ) -> Option<Event<Sim>> {
+        let bytes = nanos.to_ne_bytes();
+        let (range, arguments) = (Range::linear(1), [Argument::Value(&bytes)]);
+        // SAFETY: a simulated kernel touches no memory.
+        unsafe { queue.launch(&self.kernel, &range, &Default::default(), &arguments, request) }
+            .unwrap()
+    }
+
     /// A finalized graph of two kernels, each of which runs for `nanos`.
     pub fn graph(&self, nanos: u64) -> Graph<Sim> {
         let graph = Graph::new(&self.context, self.device(0), true).unwrap();
@@ -102,7 +116,9 @@ impl Bench {
 
     /// Launches a kernel on a queue that profiles.
     pub fn spin(&self, queue: &Queue<Sim>, nanos: u64, after: &[&Event<Sim>]) -> Timed {
-        self.timed(self.kernel(nanos, |kernel| queue.submit(kernel, after)).unwrap(), 2)
+        let mut request = Request::after(after);
+        request.event = true;
+        self.timed(self.launch(queue, nanos, request).unwrap(), 2)
     }
 
     pub fn tag(&self, queue: &Queue<Sim>) -> Timed {

@@ -184,8 +184,10 @@ impl Run {
             after.iter().map(|&it| &self.commands[it].timed.as_ref().unwrap().event).collect();
         let mut request = Request::after(&events);
         request.event = event;
-        let called = world.now();
+        let (called, is_direct) = (world.now(), self.commands.len().is_multiple_of(2));
         let event = match kind {
+            Kind::Kernel(nanos) if is_direct => Ok(self.bench.launch(queue, nanos, request)),
+            Kind::Tag if is_direct => queue.tag(request),
             Kind::Kernel(nanos) => {
                 self.bench.kernel(nanos, |kernel| queue.enqueue(kernel, request))
             }
