@@ -15,9 +15,8 @@ use urtick_sys::*;
 const THREADS: u64 = 8;
 /// Commands between two waits of a thread.
 const BATCH: u64 = 250;
-/// The queues that each thread has at once in the warm-up. That is more streams than it has later:
-/// an out-of-order queue's four, and those of a released queue whose events live on.
-const CROWD: usize = 6;
+/// The queues that each thread has at once in the warm-up: as many as an out-of-order one has streams.
+const CROWD: usize = 4;
 /// How long the kernel runs that a batch of the warm-up piles up behind, in nanoseconds.
 const HOLD_UP: u64 = 50_000_000;
 

@@ -264,7 +264,7 @@ impl<D: Driver> Device<D> {
         let stream = self.spares.take_stream(self.open()?, kind)?;
         let result = work(&stream);
         let done = self.driver.synchronize_stream(&stream);
-        self.spares.return_stream(kind, stream);
+        self.spares.return_stream(&stream);
         done.and(result)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use urtick_driver::{Driver, MarkerKind, Result, StreamKind, Streams};
 
 use crate::sync::Mutex;
-use crate::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use crate::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 /// A marker, shared so that it can be waited on without a lock, and can serve as a base event.
 pub(crate) type Marker<D> = Arc<<D as Streams>::Marker>;
@@ -21,8 +21,31 @@ pub(crate) struct Spares<D: Driver> {
     markers: Mutex<[Vec<Marker<D>>; 3]>,
     /// Streams are destroyed last, and only when nothing uses the device: a HIP marker keeps a raw pointer to
     /// the stream that it was last recorded on.
-    streams: Mutex<Vec<(StreamKind, D::Stream)>>,
+    streams: Mutex<Vec<(StreamKind, Arc<D::Stream>)>>,
     streams_made: AtomicUsize,
+}
+
+/// A stream that can go back to the pool while this lives on, as events keep a closed queue's parts.
+pub(crate) struct Loan<D: Driver> {
+    stream: Arc<D::Stream>,
+    kind: StreamKind,
+    is_owed: AtomicBool,
+}
+
+impl<D: Driver> Loan<D> {
+    /// One of the application's, which never goes to the pool.
+    pub fn foreign(stream: D::Stream) -> Self {
+        Self { stream: Arc::new(stream), kind: StreamKind::Null, is_owed: false.into() }
+    }
+}
+
+impl<D: Driver> std::ops::Deref for Loan<D> {
+    type Target = D::Stream;
+
+    #[inline(always)]
+    fn deref(&self) -> &D::Stream {
+        &self.stream
+    }
 }
 
 /// Where events are kept, the next marker has long left the cache. Waiting for it was an eighth of
@@ -97,13 +120,16 @@ impl<D: Driver> Spares<D> {
         drop(spare);
     }
 
-    pub fn take_stream(&self, driver: &D, kind: StreamKind) -> Result<D::Stream> {
+    pub fn take_stream(&self, driver: &D, kind: StreamKind) -> Result<Loan<D>> {
+        let loan = |stream| Loan { stream, kind, is_owed: true.into() };
         let mut spare = self.streams.lock();
         if let Some(index) = spare.iter().rposition(|(found, _)| *found == kind) {
-            return Ok(spare.swap_remove(index).1);
+            return Ok(loan(spare.swap_remove(index).1));
         }
         drop(spare);
-        driver.create_stream(kind).inspect(|_| _ = self.streams_made.fetch_add(1, Relaxed))
+        let stream = driver.create_stream(kind)?;
+        self.streams_made.fetch_add(1, Relaxed);
+        Ok(loan(Arc::new(stream)))
     }
 
     /// How many streams the runtime has on the device.
@@ -118,7 +144,10 @@ impl<D: Driver> Spares<D> {
         self.streams_made.fetch_sub(streams.len(), Relaxed);
     }
 
-    pub fn return_stream(&self, kind: StreamKind, stream: D::Stream) {
-        self.streams.lock().push((kind, stream));
+    /// Takes a stream back, the first time that it is offered.
+    pub fn return_stream(&self, loan: &Loan<D>) {
+        if loan.is_owed.swap(false, Relaxed) {
+            self.streams.lock().push((loan.kind, Arc::clone(&loan.stream)));
+        }
     }
 }

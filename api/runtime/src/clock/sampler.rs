@@ -7,7 +7,7 @@ use urtick_driver::{Driver, MarkerKind, Result, StreamKind};
 use super::{MAX_MARKER_LATENCY, MIN_PERIOD, nanos};
 use crate::Device;
 use crate::lease::Lease;
-use crate::spares::Marker;
+use crate::spares::{Loan, Marker};
 use crate::sync::atomic::Ordering::{Acquire, Release};
 use crate::sync::{Mutex, Once, OnceCell};
 
@@ -21,7 +21,7 @@ const MAX_PATIENCE: i64 = 2_000_000;
 
 pub(crate) struct ProfilingStream<D: Driver> {
     once: Once,
-    stream: OnceCell<D::Stream>,
+    stream: OnceCell<Loan<D>>,
     /// A sample that is stuck behind busy streams on the same hardware channel. Until the device
     /// reaches it, another would be too.
     held_up: Mutex<Option<Marker<D>>>,
@@ -54,17 +54,22 @@ impl<D: Driver> ProfilingStream<D> {
     /// next caller tries again.
     #[inline(always)]
     pub fn get(&self) -> Result<&D::Stream> {
-        self.stream.get().map_or_else(|| self.create(), Ok)
+        self.stream.get().map_or_else(|| self.create(), Ok).map(|loan| &**loan)
     }
 
     #[cold]
-    fn create(&self) -> Result<&D::Stream> {
+    fn create(&self) -> Result<&Loan<D>> {
         let Device { spares, driver, .. } = &*self.device;
         let create =
             || self.stream.get_or_try_init(|| spares.take_stream(driver, StreamKind::Profiling));
         let mut first = None;
         self.once.call_once_force(|_| first = Some(create()));
         first.unwrap_or_else(create)
+    }
+
+    /// Lets other queues have the stream. A late sample on it does no harm, as it carries no work.
+    pub fn give_back(&self) {
+        self.stream.get().inspect(|loan| self.device.spares.return_stream(loan));
     }
 
     /// Samples the device's clock, if that is due and this queue has ever profiled. It waits for
@@ -148,8 +153,6 @@ impl<D: Driver> ProfilingStream<D> {
 
 impl<D: Driver> Drop for ProfilingStream<D> {
     fn drop(&mut self) {
-        if let Some(stream) = self.stream.take() {
-            self.device.spares.return_stream(StreamKind::Profiling, stream);
-        }
+        self.give_back();
     }
 }

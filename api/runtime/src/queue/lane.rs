@@ -6,14 +6,15 @@ use urtick_driver::{Driver, Result, StreamKind};
 
 use super::Timeline;
 use crate::Device;
+use crate::spares::Loan;
 use crate::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use crate::sync::{OnceCell, RwLock};
 
 pub(crate) struct Lane<D: Driver> {
-    stream: OnceCell<D::Stream>,
-    /// The kind of stream to make on first use, or `None` if it is the application's.
-    kind: Option<StreamKind>,
-    /// Whether the application may have destroyed the stream by now.
+    stream: OnceCell<Loan<D>>,
+    /// The kind of stream to take on first use, unless it has the application's.
+    kind: StreamKind,
+    /// Whether the stream may be another queue's by now, or destroyed by the application.
     detached: RwLock<bool>,
     /// Whether the application has the stream, and so may put work on it at any time.
     exposed: AtomicBool,
@@ -24,7 +25,7 @@ impl<D: Driver> Lane<D> {
     pub fn new(timeline: Timeline<D>, kind: StreamKind) -> Arc<Self> {
         Arc::new(Self {
             stream: OnceCell::new(),
-            kind: Some(kind),
+            kind,
             detached: false.into(),
             exposed: false.into(),
             timeline: Arc::new(timeline),
@@ -33,8 +34,8 @@ impl<D: Driver> Lane<D> {
 
     pub fn on(timeline: Timeline<D>, stream: D::Stream) -> Arc<Self> {
         let lane = Arc::new(Self {
-            stream: stream.into(),
-            kind: None,
+            stream: Loan::<D>::foreign(stream).into(),
+            kind: StreamKind::Null,
             detached: false.into(),
             exposed: false.into(),
             timeline: Arc::new(timeline),
@@ -45,16 +46,14 @@ impl<D: Driver> Lane<D> {
 
     #[inline(always)]
     pub fn stream(self: &Arc<Self>) -> Result<&D::Stream> {
-        self.stream.get().map_or_else(|| self.create_stream(), Ok)
+        self.stream.get().map_or_else(|| self.create_stream(), Ok).map(|loan| &**loan)
     }
 
     #[cold]
-    fn create_stream(self: &Arc<Self>) -> Result<&D::Stream> {
+    fn create_stream(self: &Arc<Self>) -> Result<&Loan<D>> {
         self.stream.get_or_try_init(|| {
             let device @ Device { spares, driver, .. } = &*self.timeline.device;
-            spares
-                .take_stream(driver, self.kind.unwrap_or(StreamKind::Null))
-                .inspect(|_| device.add_lane(self))
+            spares.take_stream(driver, self.kind).inspect(|_| device.add_lane(self))
         })
     }
 
@@ -99,16 +98,9 @@ impl<D: Driver> Lane<D> {
         self.timeline.finish(count)
     }
 
-    /// Makes sure that no thread uses the stream again.
+    /// Makes sure that no thread uses the stream again, and lets other queues have it.
     pub fn detach(&self) {
         *self.detached.write() = true;
-    }
-}
-
-impl<D: Driver> Drop for Lane<D> {
-    fn drop(&mut self) {
-        if let Some((kind, stream)) = self.kind.zip(self.stream.take()) {
-            self.timeline.device.spares.return_stream(kind, stream);
-        }
+        self.stream.get().inspect(|loan| self.timeline.device.spares.return_stream(loan));
     }
 }

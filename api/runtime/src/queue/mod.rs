@@ -157,6 +157,7 @@ impl<D: Driver> Queue<D> {
             lane.timeline.tend_trace();
             lane.detach();
         }
+        self.profiling.give_back();
     }
 
     /// Whether a command is one of this queue's.

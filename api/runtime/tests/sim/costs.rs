@@ -93,3 +93,24 @@ fn queues_that_come_and_go_share_streams() {
         [1, 1]
     );
 }
+
+#[test]
+fn the_events_of_a_closed_queue_keep_no_stream() {
+    let bench = Bench::new(&[PERFECT]);
+    let each = |_| {
+        let queue = bench.queue(0, false, true);
+        let timed = bench.spin(&queue, MICRO, &[]);
+        queue.close();
+        (queue, timed)
+    };
+    let kept = Vec::from_iter((0..100).map(each));
+    let made = || ["create stream", "create profiling stream"].map(|name| bench.world.calls(name));
+    assert_eq!(made(), [1, 1]);
+    assert!(kept.iter().all(|(_, timed)| timed.errors() == [0, 0]));
+
+    // Nor is a stream given back twice, which would put two queues on it.
+    drop(kept);
+    let queues = [(); 2].map(|()| bench.queue(0, false, true));
+    queues.iter().for_each(|queue| drop(bench.spin(queue, MICRO, &[])));
+    assert_eq!(made(), [2, 2]);
+}
