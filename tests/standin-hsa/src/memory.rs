@@ -69,13 +69,14 @@ extern "C" fn hsa_amd_agent_memory_pool_get_info(
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_memory_pool_allocate(
-    pool: u64,
+    _: u64,
     size: usize,
     _: u32,
     answer: Answer,
 ) -> hsa_status_t {
-    // Real memory for arguments is pinned, and so resident from the start.
-    let backing = if pool == ARGUMENTS { libc::MAP_POPULATE } else { libc::MAP_NORESERVE };
+    // Real memory is all there from the start, or a stream's buffers would seem to grow as they are
+    // first written. Only the tests' large allocations are left until they are used.
+    let backing = if size <= 4 << 20 { libc::MAP_POPULATE } else { libc::MAP_NORESERVE };
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | backing;
     // SAFETY: a new anonymous mapping disturbs nothing.
     let memory = unsafe {
