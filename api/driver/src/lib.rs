@@ -8,6 +8,7 @@
 //!
 //! A *marker* is what CUDA and HIP call an event, so that "event" always means UR's.
 
+mod cache;
 mod error;
 mod graph;
 pub mod image;
@@ -21,6 +22,7 @@ mod units;
 pub mod vendor;
 mod work;
 
+pub use cache::prefetch;
 pub use error::{Error, ErrorKind, Result, rarely};
 pub use graph::{Graphs, Work};
 pub use info::{Backend, Capabilities, DeviceInfo, FunctionInfo};

@@ -26,6 +26,8 @@ pub trait Streams: Sized + Send + Sync + 'static {
 
     /// Creates a marker.
     fn create_marker(&self, kind: MarkerKind) -> Result<Self::Marker>;
+    /// A hint that the marker is the next to be recorded.
+    fn prefetch_marker(_marker: &Self::Marker) {}
     /// Puts the marker at the stream's end.
     fn record(&self, stream: &Self::Stream, marker: &Self::Marker) -> Result<()>;
     /// Makes later work on the stream wait for the marker's latest recording, on any device.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use urtick_driver::{Driver, MarkerKind, Result, StreamKind, Streams};
+use urtick_driver::{Driver, MarkerKind, Result, StreamKind, Streams, prefetch};
 
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -48,22 +48,23 @@ impl<D: Driver> std::ops::Deref for Loan<D> {
     }
 }
 
-/// Where events are kept, the next marker has long left the cache. Waiting for it was an eighth of
-/// our own time in a launch on an H200's host.
-#[inline]
-fn prefetch<T>(_pointer: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: it is a hint, which takes any address.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(_pointer.cast(), std::arch::x86_64::_MM_HINT_T0);
-    }
+/// Fetches what an `Arc` points to, and its counts, which come before that.
+#[inline(always)]
+pub(crate) fn prefetch_shared<T>(shared: &Arc<T>) {
+    let counts = 2 * size_of::<usize>();
+    prefetch(Arc::as_ptr(shared).wrapping_byte_sub(counts), counts + size_of::<T>() + 63);
 }
 
+/// Where times are read, the next marker has left this core's cache. It is fetched in two steps, as
+/// the driver's handle has to be here before what that leads to can be asked for.
 #[inline(always)]
-fn pop<T>(spare: &mut [Vec<Arc<T>>; 3], kind: Option<MarkerKind>) -> Option<Arc<T>> {
+fn pop<D: Driver>(spare: &mut [Vec<Marker<D>>; 3], kind: Option<MarkerKind>) -> Option<Marker<D>> {
     let spare = &mut spare[kind? as usize];
     let marker = spare.pop();
-    spare.last().inspect(|next| prefetch(Arc::as_ptr(next)));
+    if let [.., later, _, next] = &spare[..] {
+        prefetch_shared(later);
+        D::prefetch_marker(next);
+    }
     marker
 }
 
@@ -87,8 +88,8 @@ impl<D: Driver> Spares<D> {
         let (mut first, mut second) = (None, None);
         if kinds[0].is_some() || kinds[1].is_some() {
             let mut spare = self.markers.lock();
-            first = pop(&mut spare, kinds[0]);
-            second = pop(&mut spare, kinds[1]);
+            first = pop::<D>(&mut spare, kinds[0]);
+            second = pop::<D>(&mut spare, kinds[1]);
         }
         if let (None, Some(kind)) = (&first, kinds[0]) {
             first = Some(Self::create_marker(driver, kind)?);

@@ -5,13 +5,13 @@ mod steps;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use urtick_driver::{Driver, Error, HostTime, Result};
+use urtick_driver::{Driver, Error, HostTime, Result, prefetch};
 use urtick_trace::record::WaitKind;
 
 use super::entry::{Entry, Legacy, Markers, Record, Stamp, Timing};
 use crate::Device;
 use crate::clock::{ProfilingStream, nanos};
-use crate::spares::{Marker, Reached};
+use crate::spares::{Marker, Reached, prefetch_shared};
 use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::{Acquire, Release};
 use crate::sync::{Mutex, OnceCell};
@@ -59,6 +59,19 @@ struct State<D: Driver> {
     reached: Reached<D>,
     /// Records to use again. They come free in batches, which is the allocator's slow case.
     spare: Vec<Arc<Record<D>>>,
+}
+
+impl<D: Driver> State<D> {
+    /// Fetches what the next command writes to, which the thread that read times had last.
+    #[inline(always)]
+    fn prefetch(&self) {
+        fn after<T>(last: &T) {
+            prefetch(std::ptr::from_ref(last).wrapping_add(1), size_of::<T>() + 63);
+        }
+        self.spare.last().inspect(|record| prefetch_shared(record));
+        self.entries.back().inspect(|entry| after(*entry));
+        self.notes.back().inspect(|note| after(*note));
+    }
 }
 
 /// Finished commands that have been taken from the list to be settled.
@@ -154,6 +167,7 @@ impl<D: Driver> Timeline<D> {
             state.notes.push_back(note);
         }
         if timing.is_some() {
+            state.prefetch();
             self.track(&mut state);
         }
         let reclaim = number >= state.reclaim_at.max(self.finished() + RECLAIM_AFTER);
