@@ -15,8 +15,9 @@ use urtick_sys::*;
 const THREADS: u64 = 8;
 /// Commands between two waits of a thread.
 const BATCH: u64 = 250;
-/// The queues that each thread has at once in the warm-up: as many as an out-of-order one has streams.
-const CROWD: usize = 4;
+/// The queues that each thread has at once in the warm-up. Later it has an out-of-order queue's four
+/// streams at most, and those of released queues whose events other threads still hold.
+const CROWD: usize = 8;
 /// How long the kernel runs that a batch of the warm-up piles up behind, in nanoseconds.
 const HOLD_UP: u64 = 50_000_000;
 
