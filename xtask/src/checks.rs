@@ -8,6 +8,8 @@ use crate::sdk::Sdk;
 use crate::{run, workspace};
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
+/// Miri of November 2026 refuses the type of pointer that parking_lot passes to `futex`.
+const NIGHTLY: &str = "nightly-2026-05-20";
 
 /// Cargo, with a target folder for one kind of build.
 fn cargo(program: &str, kind: &str, flags: &str, arguments: &str) -> Command {
@@ -45,18 +47,18 @@ pub fn python(sdk: &Sdk) -> Result<()> {
 /// Miri on the handles, and the sanitizers on the conformance suite.
 pub fn sanitize() -> Result<()> {
     let has_miri = Command::new("cargo")
-        .args(["+nightly", "miri", "--version"])
+        .args([&format!("+{NIGHTLY}"), "miri", "--version"])
         .output()
         .is_ok_and(|it| it.status.success());
     ensure!(
         has_miri,
-        "this needs a nightly toolchain: rustup toolchain install nightly -c miri -c rust-src"
+        "this needs a nightly toolchain: rustup toolchain install {NIGHTLY} -c miri -c rust-src"
     );
     let mut miri = cargo(
         "cargo",
         "miri",
         "",
-        "+nightly miri test -p urtick-ffi -p urtick-bench --lib --test handles",
+        &format!("+{NIGHTLY} miri test -p urtick-ffi -p urtick-bench --lib --test handles"),
     );
     run(miri.env(
         "MIRIFLAGS",
@@ -70,7 +72,7 @@ pub fn sanitize() -> Result<()> {
                 sanitizer,
                 // The adapters find the sanitizer in the program that loads them.
                 &format!("-Zsanitizer={sanitizer} -Clink-arg=-rdynamic"),
-                &format!("+nightly test --target {TARGET} --test conformance -- {filter}"),
+                &format!("+{NIGHTLY} test --target {TARGET} --test conformance -- {filter}"),
             );
             tests
                 .env("CARGO_UNSTABLE_BUILD_STD", "std")
