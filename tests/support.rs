@@ -25,7 +25,7 @@ Each adapter was asked under each release, CUDA as an H100 and HIP as an MI200, 
 [stand-ins](testing.md#what-stands-in-for-a-gpu). An entry point marked \"no\" answers
 `UR_RESULT_ERROR_UNSUPPORTED_FEATURE`. \"Releases\" are those whose Unified Runtime has the entry points.
 [features.md](features.md) has the limits of what is marked \"yes\". HIP has not run on hardware.
-[images.md](images.md#what-has-run-where) says what images and external objects have run on.
+[testing.md](testing.md#what-has-run-where) says what has run on a GPU.
 ";
 
 /// What is known of an entry point or a SYCL extension.
