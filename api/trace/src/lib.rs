@@ -19,8 +19,8 @@
 //! | `export` | the run as CSV, as Perfetto's protobuf, as Kineto's JSON, or as a page |
 //!
 //! The writer stores times as they were taken. The reader puts them on one clock, and gives every
-//! consumer the same slices, so that the report and the exports agree. `docs/tracing.md` describes
-//! the format and the report's rules.
+//! consumer the same slices, so that the report and the exports agree. `docs/trace-format.md`
+//! describes the format, and `docs/report.md` the report.
 
 #![forbid(unsafe_code)]
 #![warn(missing_debug_implementations)]

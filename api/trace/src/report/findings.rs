@@ -2,7 +2,7 @@
 //!
 //! Each subject makes its own [`FullFinding`]s, whatever their size, and [`rank`] chooses among
 //! them. An estimate has to be cautious: following the advice should gain at least half of it.
-//! `docs/wall-time.md` gives the user each finding's condition and estimate.
+//! `docs/report.md` gives the user each finding's condition and advice.
 
 use std::cmp::Reverse;
 use std::ops::Deref;
