@@ -106,6 +106,7 @@ impl Streams for HipDriver {
         // Every marker has a time, because `quirks::marker_done` needs one. That costs nothing: HIP
         // records an event without a time in the very same way.
         let flags = match kind {
+            // By default an event flushes the device's caches, which a start or a sample does not need.
             MarkerKind::Time => hipEventDisableSystemFence,
             MarkerKind::Order | MarkerKind::TimedOrder => hipEventDefault,
         };
