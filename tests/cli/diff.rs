@@ -100,7 +100,7 @@ fn every_form_of_output_has_the_verdict_and_its_status() {
 fn the_manual_has_every_key_of_the_json() {
     fn check_keys(value: &Value) {
         for (key, inner) in value.as_object().into_iter().flatten() {
-            assert_contains(include_str!("../../docs/diff.md"), &format!("`{key}`"));
+            assert_contains(include_str!("../../docs/reference.md"), &format!("`{key}`"));
             check_keys(inner);
         }
         value.as_array().into_iter().flatten().for_each(check_keys);
