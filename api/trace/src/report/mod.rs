@@ -277,7 +277,7 @@ impl Builder {
         ranges.extend(totals::range_lines(&processes, origin_ns));
         let slowest_rank = SlowestRank::new(&processes, &labels, &tallies, &ranges);
         let gap_lines = gaps.lines(&labels);
-        let mut findings = evidence.findings(&processes, imbalance.as_ref());
+        let mut findings = evidence.findings(&processes, imbalance.as_ref(), &labels.sites);
         findings.extend(gaps.into_findings(&labels, slowest_rank.as_ref()));
         findings.push(builds.finding());
         findings.extend(power::finding(&processes));

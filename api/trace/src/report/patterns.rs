@@ -5,9 +5,10 @@
 use rustc_hash::FxHashMap;
 
 use super::findings::TimelineTarget;
+use super::sites::FindingSites;
 use super::tally::TransferTotals;
 use super::{FullFinding, FullProcess, Imbalance, bytes, sum, time};
-use crate::read::{FullItem, Role, Slice, Span};
+use crate::read::{FullItem, FullSlice, Role, SiteId, Sites, Span};
 use crate::record::{WaitKind, Work};
 use crate::summary::Durations;
 
@@ -71,6 +72,7 @@ impl Evidence {
         self,
         processes: &[FullProcess],
         imbalance: Option<&Imbalance>,
+        sites: &Sites,
     ) -> Vec<FullFinding> {
         // Feeding the devices better saves no more than the idle time of each process's busiest.
         let least_idle = |process: &FullProcess| {
@@ -79,11 +81,13 @@ impl Evidence {
         };
         let idle_ns = sum(processes.iter().map(least_idle));
 
-        let pageable_copies = self.pageable_copies.finding();
+        let pageable_copies = self.pageable_copies.finding(sites);
         // A wait after each launch also makes every command start promptly. The waits are then
         // the cause, so they are reported alone.
-        let starved_device =
-            self.wait_after_launch.finding(idle_ns).or_else(|| self.launch_bound.finding(idle_ns));
+        let starved_device = self
+            .wait_after_launch
+            .finding(idle_ns, sites)
+            .or_else(|| self.launch_bound.finding(idle_ns, sites));
         let uneven_ranks = imbalance
             .and_then(|imbalance| imbalance_finding(imbalance, processes.len(), self.has_batches));
         [Some(pageable_copies), starved_device, uneven_ranks].into_iter().flatten().collect()
@@ -97,27 +101,32 @@ struct PageableCopies {
     all_count: u64,
     /// The large copies.
     totals: TransferTotals,
+    sites: FindingSites,
     /// The copies of each size and direction.
     by_work: FxHashMap<Work, Durations>,
 }
 
 impl PageableCopies {
-    fn add(&mut self, slice: &Slice<'_>) {
+    fn add(&mut self, slice: &FullSlice<'_>) {
         let bytes = slice.work.bytes().unwrap_or(0);
         if !slice.work.is_pageable() || bytes < MIN_PAGEABLE_BYTES {
             return;
         }
         self.totals.add(bytes, slice.span.length());
+        self.sites.add(slice.site, slice.span.length());
         if self.by_work.len() < MAX_COPY_SIZES || self.by_work.contains_key(&slice.work) {
             self.by_work.entry(slice.work).or_default().add(slice.span.length());
         }
     }
 
-    fn finding(&self) -> FullFinding {
+    fn finding(&self, sites: &Sites) -> FullFinding {
+        let all = format!("{} copies to or from pageable memory", self.all_count);
+        let copies = match self.totals.count {
+            large if large < self.all_count => format!("Of {all}, {large} large ones"),
+            _ => format!("The {all}"),
+        };
         let seen = format!(
-            "Of {} copies to or from pageable memory, {} large ones moved {} and took {}.",
-            self.all_count,
-            self.totals.count,
+            "{copies} moved {} and took {}.",
             bytes(self.totals.bytes),
             time(self.totals.nanos)
         );
@@ -125,6 +134,7 @@ impl PageableCopies {
         let saving_ns =
             sum(self.by_work.iter().map(|(&work, copies)| saving_by_pinning(work, copies)));
         FullFinding::new("pageable-copies", saving_ns, &seen, advice)
+            .at(self.sites.place(sites))
             .about(TimelineTarget::PageableCopies(MIN_PAGEABLE_BYTES))
     }
 }
@@ -153,6 +163,8 @@ struct WaitAfterLaunch {
     waits: u64,
     /// The time that the host and the device could have worked at once, without the waits.
     overlap_ns: u64,
+    /// The sites of the kernels that were waited for, by their part of `overlap_ns`.
+    sites: FindingSites,
     /// The latest kernel of each row of the current file, by the row's id.
     last_kernels: FxHashMap<u32, LastKernel>,
 }
@@ -162,10 +174,11 @@ struct LastKernel {
     end: u64,
     /// The time from the return of the kernel's call to its end, in which the host could have gone on.
     outstanding_ns: u64,
+    site: Option<SiteId>,
 }
 
 impl WaitAfterLaunch {
-    fn add(&mut self, slice: &Slice<'_>) {
+    fn add(&mut self, slice: &FullSlice<'_>) {
         if !matches!(slice.work, Work::Kernel(_)) {
             return;
         }
@@ -174,13 +187,17 @@ impl WaitAfterLaunch {
         if slice.call.start >= last.end {
             self.kernels_on_idle_stream += 1;
             let idle_ns = slice.span.start.saturating_sub(last.end);
-            self.overlap_ns = self.overlap_ns.saturating_add(idle_ns.min(last.outstanding_ns));
+            let overlap_ns = idle_ns.min(last.outstanding_ns);
+            self.overlap_ns = self.overlap_ns.saturating_add(overlap_ns);
+            if overlap_ns > 0 {
+                self.sites.add(last.site, overlap_ns);
+            }
         }
         let outstanding_ns = slice.span.end.saturating_sub(slice.call.end);
-        *last = LastKernel { end: slice.span.end, outstanding_ns };
+        *last = LastKernel { end: slice.span.end, outstanding_ns, site: slice.site };
     }
 
-    fn finding(&self, idle_ns: u64) -> Option<FullFinding> {
+    fn finding(&self, idle_ns: u64, sites: &Sites) -> Option<FullFinding> {
         let nine_in_ten = self.kernels - self.kernels / 10;
         if self.kernels < MIN_PATTERN
             || self.waits < nine_in_ten
@@ -193,7 +210,9 @@ impl WaitAfterLaunch {
             self.waits, self.kernels
         );
         let advice = "Submit several and wait once: an in-order queue keeps their order.";
-        Some(FullFinding::new("wait-after-launch", self.overlap_ns.min(idle_ns), &seen, advice))
+        let saving_ns = self.overlap_ns.min(idle_ns);
+        let finding = FullFinding::new("wait-after-launch", saving_ns, &seen, advice);
+        Some(finding.at(self.sites.place(sites)))
     }
 }
 
@@ -208,6 +227,8 @@ struct LaunchBound {
     open_stretches: FxHashMap<u32, Stretch>,
     /// The sums over the launch-bound stretches that have ended.
     ended: StretchTotals,
+    /// The sites of the commands that came once their stretch was known to be launch-bound.
+    sites: FindingSites,
 }
 
 #[derive(Default)]
@@ -243,7 +264,7 @@ impl StretchTotals {
 }
 
 impl LaunchBound {
-    fn add(&mut self, slice: &Slice<'_>) {
+    fn add(&mut self, slice: &FullSlice<'_>) {
         self.all_commands += 1;
         let stretch = self.open_stretches.entry(slice.row.id).or_default();
 
@@ -255,6 +276,9 @@ impl LaunchBound {
         }
         stretch.commands += 1;
         stretch.busy_ns = stretch.busy_ns.saturating_add(slice.span.length());
+        if stretch.commands >= MIN_PATTERN {
+            self.sites.add(slice.site, slice.call.end.saturating_sub(stretch.last_call_end));
+        }
         stretch.last_call_end = slice.call.end;
     }
 
@@ -264,7 +288,7 @@ impl LaunchBound {
         }
     }
 
-    fn finding(&self, idle_ns: u64) -> Option<FullFinding> {
+    fn finding(&self, idle_ns: u64, sites: &Sites) -> Option<FullFinding> {
         let one_in_ten = self.all_commands / 10;
         if self.ended.commands == 0 || self.ended.commands < one_in_ten {
             return None;
@@ -279,6 +303,7 @@ impl LaunchBound {
         let Span { start, end } = self.ended.longest;
         Some(
             FullFinding::new("launch-bound", saving_ns, &seen, advice)
+                .at(self.sites.place(sites))
                 .about(TimelineTarget::Time { start, end }),
         )
     }

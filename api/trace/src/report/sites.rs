@@ -52,6 +52,27 @@ impl SiteTally {
     }
 }
 
+/// The sites of the commands that a finding is about.
+#[derive(Default)]
+pub(super) struct FindingSites {
+    tally: SiteTally,
+    /// The commands, with those whose site is not known.
+    count: u64,
+}
+
+impl FindingSites {
+    /// Adds a command that cost `nanos`.
+    pub fn add(&mut self, site: Option<SiteId>, nanos: u64) {
+        self.tally.add(site, nanos);
+        self.count += 1;
+    }
+
+    /// The site that cost the most, as [`place`] writes it.
+    pub fn place(&self, sites: &Sites) -> Option<String> {
+        place(&self.tally.lines(sites), 0, self.count)
+    }
+}
+
 /// One of `sites` as text, with how many others there are, and whether any of `count` slices or
 /// instances has no site. The text is safe to print.
 pub(super) fn place(sites: &[LaunchSite], shown: usize, count: u64) -> Option<String> {

@@ -134,3 +134,16 @@ fn the_finding_on_pageable_copies_gives_the_count_that_their_table_has() {
     let text = &report.findings.iter().find(|it| it.kind == "pageable-copies").unwrap().text;
     assert!(text.starts_with("Of 36 copies to or from pageable memory, 18 large ones"), "{text}");
 }
+
+#[test]
+fn pageable_copies_that_are_all_large_are_counted_once() {
+    let copies = (1..=36).map(|number| {
+        let start = number * 300_000;
+        let work = Work::Copy(1 << 20, Memory::Pageable, Memory::Device);
+        command(work, place(1, number), start, start..start + 200_000)
+    });
+
+    let text = &report(&[&trace(copies)]).findings[0].text;
+
+    assert!(text.starts_with("The 36 copies to or from pageable memory moved 36.0 MiB"), "{text}");
+}

@@ -1,13 +1,16 @@
-//! Stacks whose files cannot be trusted. `tests/planted` has those of real programs.
+//! The places of findings, and stacks whose files cannot be trusted. `tests/planted` has the stacks
+//! of real programs.
 
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::{env, fs};
 
 use urtick_trace::fact::{Fact, FileStamp, Frame, Module, Stack};
 use urtick_trace::read::Entry;
+use urtick_trace::record::{Memory, WaitKind, Work};
+use urtick_trace::report::FullReport;
 
-use crate::facts::{full_report, recorded};
+use crate::facts::{blocked, by_record, full_report, recorded, submitted};
 use crate::support::{kernel, place};
 
 /// The note of a report on a launch from a file, which must give the launch no site.
@@ -49,4 +52,100 @@ fn a_path_that_is_no_program_gives_a_note_that_is_safe_to_print() {
     let text = dir.path().join("\u{1b}[2Jtext");
     fs::write(&text, "no program").unwrap();
     assert!(note_on(&text, None).contains(r"\u{1b}[2Jtext has changed"));
+}
+
+/// The numbers of two stacks. Their places are [`first_caller`] and [`second_caller`].
+const FIRST: u32 = 1;
+const SECOND: u32 = 2;
+
+fn first_caller() -> u32 {
+    FIRST
+}
+
+fn second_caller() -> u32 {
+    SECOND
+}
+
+/// The report on `commands`, whose stacks lie in this test's own program.
+fn report_with_stacks(commands: Vec<Entry>) -> FullReport {
+    let path = env::current_exe().unwrap();
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    let first_mapping = maps.lines().find(|line| line.ends_with(path.to_str().unwrap())).unwrap();
+    let module = Module {
+        path: path.as_os_str().as_bytes().into(),
+        load_address: u64::from_str_radix(first_mapping.split('-').next().unwrap(), 16).unwrap(),
+        file_stamp: Some(FileStamp::from(&fs::metadata(&path).unwrap())),
+        ..Module::default()
+    };
+    let mut entries = vec![Entry::Fact(Fact::Module(Box::new(module)))];
+    for caller in [first_caller, second_caller] {
+        let frames = vec![Frame { module: 0, return_address: caller as usize as u64 + 1 }];
+        entries.push(Entry::Fact(Fact::Stack(Stack { number: caller(), frames })));
+    }
+    entries.extend(commands);
+    full_report(&entries)
+}
+
+fn called_with(stack: u32) -> Entry {
+    Entry::Fact(Fact::CalledWith(stack))
+}
+
+#[track_caller]
+fn place_of_finding(report: &FullReport, kind: &str) -> String {
+    report.findings.iter().find(|finding| finding.kind == kind).unwrap().place.clone().unwrap()
+}
+
+#[test]
+fn pageable_copies_are_placed_where_the_large_ones_are() {
+    let mut commands = Vec::new();
+    for number in 1..=40 {
+        // The small copies take longer, so theirs is the place that the table of transfers shows.
+        let (stack, bytes, micros) =
+            if number % 2 == 0 { (FIRST, 8, 300) } else { (SECOND, 1 << 20, 200) };
+        let copy = Work::Copy(bytes, Memory::Pageable, Memory::Device);
+        let start = number * 310;
+        commands.push(called_with(stack));
+        commands.push(recorded(copy, place(1, number), start..start + micros));
+    }
+
+    let report = report_with_stacks(commands);
+
+    let large = &report.transfers[0].sites[1].site;
+    assert!(large.function.as_ref().unwrap().contains("second_caller"), "{large:?}");
+    assert_eq!(place_of_finding(&report, "pageable-copies"), large.to_string());
+}
+
+#[test]
+fn a_wait_after_every_launch_is_placed_at_the_launch_whose_wait_costs_most() {
+    let mut commands = Vec::new();
+    for number in 1..=100 {
+        let (stack, micros) = if number % 2 == 0 { (FIRST, 2) } else { (SECOND, 8) };
+        let call = number * 20;
+        let end = call + 1 + micros;
+        let launch = submitted(kernel(0), place(1, number), call..call + 1, call + 1..end);
+        commands.extend([called_with(stack), by_record(launch)]);
+        commands.push(blocked(WaitKind::Queue, call + 1..end, &[place(1, number)]));
+    }
+
+    let report = report_with_stacks(commands);
+
+    let longer = &report.kernels[0].sites[0].site;
+    assert!(longer.function.as_ref().unwrap().contains("second_caller"), "{longer:?}");
+    assert_eq!(place_of_finding(&report, "wait-after-launch"), format!("{longer} +1"));
+}
+
+#[test]
+fn a_launch_bound_loop_is_placed_within_the_loop() {
+    let mut commands = vec![called_with(FIRST), recorded(kernel(0), place(1, 1), 0..900)];
+    for number in 2..=100 {
+        let call = 1000 + number * 10;
+        let launch = submitted(kernel(0), place(1, number), call..call + 1, call + 1..call + 3);
+        commands.extend([called_with(SECOND), by_record(launch)]);
+    }
+
+    let report = report_with_stacks(commands);
+
+    let in_loop = &report.kernels[0].sites[1].site;
+    assert!(in_loop.function.as_ref().unwrap().contains("second_caller"), "{in_loop:?}");
+    assert_eq!(place_of_finding(&report, "launch-bound"), in_loop.to_string());
 }
