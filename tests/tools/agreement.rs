@@ -167,9 +167,9 @@ fn slices_of_page(trace: &Path, report: &Value) -> Vec<Slice> {
     let mut slices = Vec::new();
     for (packed, process) in items(&data["timeline"]["processes"]).zip(items(&report["processes"]))
     {
-        let lanes = items(&packed["lanes"]);
-        for lane in lanes.filter(|lane| lane["role"] == "slices" || lane["role"] == "paging") {
-            let marks = &lane["marks"];
+        let rows = items(&packed["rows"]);
+        for row in rows.filter(|row| row["role"] == "slices" || row["role"] == "paging") {
+            let marks = &row["marks"];
             let column = |name| varints(&columns[integer(&marks["offsets"][name]) as usize..]);
             let times = column("gap").zip(column("length")).take(integer(&marks["count"]) as usize);
             let mut end = integer(&report["origin_ns"]);
@@ -180,8 +180,8 @@ fn slices_of_page(trace: &Path, report: &Value) -> Vec<Slice> {
                 end = start + length;
                 slices.push(Slice {
                     process: text(&process["title"]).into(),
-                    device: integer(&lane["device"]),
-                    row: text(&lane["title"]).into(),
+                    device: integer(&row["device"]),
+                    row: text(&row["title"]).into(),
                     start,
                     end,
                 });

@@ -6,23 +6,23 @@ import { storedTrace, US, withPage } from "./page_support.js";
 
 test("the page shows libraries' work, paging and upper bounds", () =>
   withPage(storedTrace("v2.urtrace"), async (user) => {
-    /** @type {(lane: string, micros: number) => Promise<Record<string, string>>} */
-    const detailsAt = async (lane, micros) => {
-      await user.clickAt(lane, micros * US);
+    /** @type {(row: string, micros: number) => Promise<Record<string, string>>} */
+    const detailsAt = async (row, micros) => {
+      await user.clickAt(row, micros * US);
       return user.details();
     };
-    const lane = "device 0, libraries, stream 10";
+    const row = "device 0, libraries, stream 10";
     assert.deepEqual(await detailsAt("libraries, stream 10", 600), {
       title: "fft",
       duration: "200 µs",
       start: "0.5ms",
-      lane,
+      row,
     });
     const unknownBytes = {
       title: "Memcpy DtoD (Device -> Device)",
       duration: "40.0 µs",
       start: "0.7ms",
-      lane,
+      row,
     };
     assert.deepEqual(await detailsAt("libraries, stream 10", 720), unknownBytes);
     assert.equal((await detailsAt("queue 1 stream 0", 350))["asked for"], "8.00 MiB");
@@ -50,7 +50,7 @@ test("the page shows libraries' work, paging and upper bounds", () =>
     await user.openTab("Memory");
     assert.ok(
       (await user.rows("Managed memory")).some(
-        (row) => row.join() === "Migration to the device,,100 µs,2.00 MiB,20.97",
+        (cells) => cells.join() === "Migration to the device,,100 µs,2.00 MiB,20.97",
       ),
     );
     await user.openTab("Notes");

@@ -54,7 +54,7 @@ async function textsOfPlot(page) {
   }));
 }
 
-test("zoomed out, a lane is as high as the device is busy", () =>
+test("zoomed out, a row is as high as the device is busy", () =>
   withPage("launch-bound", async (user) => {
     await user.openTab("Devices");
     const use = parseFloat((await user.rows("Devices"))[0][1]) / 100;
@@ -139,12 +139,12 @@ for (const trace of ["solver", "ranks"]) {
     ));
 }
 
-test("on several ranks a lane shows how busy its own device is, and labels have contrast in the dark", () =>
+test("on several ranks a row shows how busy its own device is, and labels have contrast in the dark", () =>
   withPage("ranks", async (user) => {
-    /** @type {(lane: string) => Promise<number>} */
-    const filledPixels = async (lane) => {
-      const [paper] = await user.pointOf(lane, stepStart(37) + 25e6).then(({ x, y }) => user.pixels(x, y));
-      const { x, y } = await user.pointOf(lane, stepStart(50));
+    /** @type {(row: string) => Promise<number>} */
+    const filledPixels = async (row) => {
+      const [paper] = await user.pointOf(row, stepStart(37) + 25e6).then(({ x, y }) => user.pixels(x, y));
+      const { x, y } = await user.pointOf(row, stepStart(50));
       const pixels = await user.pixels(x, y - 8, 200, 16);
       return pixels.filter((pixel) => String(pixel) !== String(paper)).length;
     };

@@ -193,16 +193,16 @@ export class User {
   }
 
   /**
-   * The place on the screen of a time on the `nth` lane that has a title.
+   * The place on the screen of a time on the `nth` row that has a title.
    * @type {(title: string, time: number, nth?: number) => Promise<{x: number, y: number}>}
    */
   async pointOf(title, time, nth = 0) {
     const heading = this.page.locator("#titles").getByText(title, { exact: true }).nth(nth);
     await heading.scrollIntoViewIfNeeded();
     const { from, to } = await this.view();
-    const [lane, plot] = [await heading.boundingBox(), await this.plot.boundingBox()];
-    assert.ok(lane && plot);
-    return { x: plot.x + (plot.width * (time - from)) / (to - from), y: lane.y + lane.height / 2 };
+    const [row, plot] = [await heading.boundingBox(), await this.plot.boundingBox()];
+    assert.ok(row && plot);
+    return { x: plot.x + (plot.width * (time - from)) / (to - from), y: row.y + row.height / 2 };
   }
 
   /** @type {(title: string, time: number, nth?: number) => Promise<void>} */

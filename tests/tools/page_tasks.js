@@ -47,7 +47,7 @@ test("a slice leads to its call, and the call back to the slice", () =>
       takes: "32 registers, 0 B local memory",
       range: "step › solve",
       start: instant(stepStart(5) + 340 * US),
-      lane: "device 0, queue 1 stream 0",
+      row: "device 0, queue 1 stream 0",
     });
 
     await user.click("Go to its call");
@@ -150,7 +150,7 @@ test("a listed gap leads to its place, and says what the device waited for", () 
     assert.equal((await user.details()).title, "Device busy", "a device has a row of its own");
   }));
 
-test("the waits' lane has all the time that the chart has, and a finding the count that the table has", () =>
+test("the waits' row has all the time that the chart has, and a finding the count that the table has", () =>
   withPage("solver", async (user) => {
     assert.match(await user.section("Host blocked for").getByRole("heading").innerText(), /89\.8 ms/);
     await user.click(/^with none of its work running/);
@@ -268,13 +268,13 @@ test("several ranks start folded, and matches, links and gaps stay with their ra
     assert.equal(await titles.count(), 8);
     await user.click(/^stencil/, user.section("Device time"));
     assert.equal(await user.matches(), "240 of 400, 188 ms in all");
-    assert.equal((await user.details()).lane, "rank 3 device 0, queue 1 stream 0");
+    assert.equal((await user.details()).row, "rank 3 device 0, queue 1 stream 0");
     await user.press("c");
-    assert.equal((await user.details()).lane, "rank 3 host, thread 1 calls");
+    assert.equal((await user.details()).row, "rank 3 host, thread 1 calls");
     await user.press("c", "n");
     const next = await user.details();
     assert.deepEqual(
-      [next.lane, next.start],
+      [next.row, next.start],
       ["rank 0 device 0, queue 1 stream 0", instant(stepStart(61) + 20 * US)],
     );
 
@@ -291,7 +291,7 @@ test("several ranks start folded, and matches, links and gaps stay with their ra
 
     const count = await titles.count();
     await user.click("rank 0 device 0");
-    assert.ok((await titles.count()) < count, "a click on a heading folds its lanes");
+    assert.ok((await titles.count()) < count, "a click on a heading folds its rows");
   }));
 
 test("on several ranks a name is found and copied, keys choose bars, and a reload keeps them", () =>
@@ -306,7 +306,7 @@ test("on several ranks a name is found and copied, keys choose bars, and a reloa
     await user.click(/^stencil/, user.section("Device time"));
     await user.press("/", "Escape", "f", "ArrowRight");
     const next = await user.details();
-    assert.deepEqual([next.title, next.lane], ["reduce", "rank 3 device 0, queue 1 stream 0"]);
+    assert.deepEqual([next.title, next.row], ["reduce", "rank 3 device 0, queue 1 stream 0"]);
     await user.press("m");
     assert.equal(await user.selected(), "240 µs selected");
 
@@ -317,7 +317,7 @@ test("on several ranks a name is found and copied, keys choose bars, and a reloa
     assert.deepEqual(await look(), before);
   }));
 
-test("on several ranks the waits' lanes have all the time that the chart has", () =>
+test("on several ranks the waits' rows have all the time that the chart has", () =>
   withPage("ranks", async (user) => {
     const heading = await user.section("Host blocked for").getByRole("heading").innerText();
     const [total] = heading.match(/[\d.]+ ms/) ?? ["no time"];

@@ -42,9 +42,9 @@ const MODULES: &[(&str, &str)] = modules![
     "page/model/address.js",
     "page/model/colours.js",
     "page/model/data.js",
-    "page/model/lanes.js",
     "page/model/marks.js",
     "page/model/query.js",
+    "page/model/rows.js",
     "page/model/state.js",
     "page/numbers.js",
     "page/panels/bandwidth.js",
@@ -69,10 +69,10 @@ const MODULES: &[(&str, &str)] = modules![
     "page/timeline/details.js",
     "page/timeline/drag.js",
     "page/timeline/keys.js",
-    "page/timeline/overview.js",
+    "page/timeline/layout.js",
+    "page/timeline/minimap.js",
     "page/timeline/plot.js",
     "page/timeline/pointer.js",
-    "page/timeline/rows.js",
     "page/timeline/ruler.js",
     "page/timeline/toolbar.js",
 ];
@@ -90,11 +90,11 @@ pub fn write_full(run: &Run, progress: Progress<'_>, out: impl Write) -> Result<
     })?;
 
     let timeline = timeline.pack(&report, &labels).map_err(write_error)?;
-    let subjects: Vec<_> = report.findings.iter().map(|finding| &finding.subject).collect();
+    let targets: Vec<_> = report.findings.iter().map(|finding| &finding.target).collect();
     let data = json!({
         "report": report,
         "labels": labels_json(&labels),
-        "subjects": subjects,
+        "targets": targets,
         "timeline": timeline.json,
     });
     write_page(&data, &timeline.columns, out).map_err(write_error)?;

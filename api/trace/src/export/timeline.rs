@@ -3,13 +3,13 @@
 //! | Word | Meaning |
 //! |---|---|
 //! | mark | one bar or point: a slice, a call, a wait, a range, paging, a reading, or a [piece](crate::report::pieces) |
-//! | lane | marks of one sort that follow each other, and that are drawn on one line |
+//! | row | marks of one sort that follow each other, and that are drawn on one line |
 //! | kind | what marks have in common, such as their label and their site |
 
 mod columns;
 mod kinds;
-mod lanes;
 mod process;
+mod rows;
 
 use std::io;
 
@@ -20,8 +20,8 @@ use crate::read::{FullItem, Labels};
 use crate::report::FullReport;
 use columns::Archive;
 use kinds::Kinds;
-use lanes::Packer;
 use process::ProcessMarks;
+use rows::Packer;
 
 /// The most commands, waits and other items on a page, and the most ranges. Each process gets an equal
 /// part, and fills it with its first ones.

@@ -39,7 +39,7 @@ pub struct FullFinding {
     /// What to do. [`Finding::text`] ends with this.
     pub advice: String,
     #[serde(skip)]
-    pub(crate) subject: Option<TimelineTarget>,
+    pub(crate) target: Option<TimelineTarget>,
 }
 
 /// What the page's timeline shows for a finding, if its kind and its place do not say that.
@@ -71,7 +71,7 @@ impl FullFinding {
     /// which all names have been through [`printable`](crate::read::names::printable).
     pub(super) fn new(kind: &'static str, saving_ns: u64, seen: &str, advice: &str) -> Self {
         let basic = Finding { kind, text: format!("{seen} {advice}") };
-        Self { basic, saving_ns, place: None, advice: advice.into(), subject: None }
+        Self { basic, saving_ns, place: None, advice: advice.into(), target: None }
     }
 
     /// Gives the finding its place, which has to be safe to print.
@@ -79,8 +79,8 @@ impl FullFinding {
         Self { place, ..self }
     }
 
-    pub(super) fn about(self, subject: TimelineTarget) -> Self {
-        Self { subject: Some(subject), ..self }
+    pub(super) fn about(self, target: TimelineTarget) -> Self {
+        Self { target: Some(target), ..self }
     }
 }
 

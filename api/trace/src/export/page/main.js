@@ -11,7 +11,7 @@
 
 import { byId } from "page/dom.js";
 import { followAddress } from "page/model/address.js";
-import { lanes } from "page/model/lanes.js";
+import { hasTimeline } from "page/model/rows.js";
 import { showFindings } from "page/panels/findings.js";
 import { showHeading } from "page/panels/heading.js";
 import { showSlowestRank } from "page/panels/ranks.js";
@@ -19,16 +19,15 @@ import { showSelection } from "page/panels/selection.js";
 import { showTabs } from "page/panels/tabs.js";
 import { showDetails } from "page/timeline/details.js";
 import { listenToKeys } from "page/timeline/keys.js";
-import { showOverview } from "page/timeline/overview.js";
+import { showTitles } from "page/timeline/layout.js";
+import { showMinimap } from "page/timeline/minimap.js";
 import { showPlot } from "page/timeline/plot.js";
 import { listenToPointer } from "page/timeline/pointer.js";
-import { showRows } from "page/timeline/rows.js";
 import { showToolbar } from "page/timeline/toolbar.js";
 
 byId("loading").remove();
 byId("content").hidden = false;
-// A summary has no timeline.
-document.body.classList.toggle("without-timeline", lanes.length === 0);
+document.body.classList.toggle("without-timeline", !hasTimeline);
 
 followAddress();
 showHeading();
@@ -36,10 +35,10 @@ showFindings();
 showSlowestRank();
 showToolbar();
 showTabs();
-if (lanes.length > 0) {
-  showRows();
+if (hasTimeline) {
+  showTitles();
   showPlot();
-  showOverview();
+  showMinimap();
   showDetails();
   showSelection();
   listenToPointer();

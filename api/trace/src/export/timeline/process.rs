@@ -40,9 +40,9 @@ impl Mark {
     }
 }
 
-/// The lanes of a host thread, in the order in which they are shown.
+/// The rows of a host thread, in the order in which they are shown.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum HostLane {
+pub(super) enum HostRow {
     /// The ranges that this many others enclose.
     Ranges(u32),
     Calls,
@@ -50,7 +50,7 @@ pub(super) enum HostLane {
     Waits,
 }
 
-impl HostLane {
+impl HostRow {
     pub fn name(self) -> &'static str {
         match self {
             Self::Ranges(_) => "ranges",
@@ -80,10 +80,10 @@ struct Instance {
 
 #[derive(Default)]
 pub(super) struct ProcessMarks {
-    /// The host's marks, by the thread's id and the lane.
-    pub host: BTreeMap<(u32, HostLane), Vec<Mark>>,
+    /// The host's marks, by the thread's id and the row.
+    pub on_host: BTreeMap<(u32, HostRow), Vec<Mark>>,
     /// The slices and the paging, by the id of their row.
-    pub rows: BTreeMap<u32, Vec<Mark>>,
+    pub on_devices: BTreeMap<u32, Vec<Mark>>,
     /// The readings, by the device's number.
     pub readings: BTreeMap<u32, Vec<Mark>>,
     pub heaps: FxHashMap<Heap, Vec<Mark>>,
@@ -112,13 +112,13 @@ impl ProcessMarks {
             FullItem::Wait { thread, span, kind, .. } => {
                 self.add_to_thread(
                     thread,
-                    HostLane::Waits,
+                    HostRow::Waits,
                     Mark::new(span, kinds.of_wait(kind), &[]),
                 );
             }
             FullItem::AdapterCall { thread, span, kind } => {
                 let mark = Mark::new(span, kinds.of_adapter_call(kind), &[]);
-                self.add_to_thread(thread, HostLane::Driver, mark);
+                self.add_to_thread(thread, HostRow::Driver, mark);
             }
             FullItem::LeftOut { item, is_in_chosen_time } => match (item, is_in_chosen_time) {
                 (FullItem::Slice(slice), true) if slice.is_device_time() => {
@@ -134,8 +134,8 @@ impl ProcessMarks {
         }
     }
 
-    fn add_to_thread(&mut self, thread: u32, lane: HostLane, mark: Mark) {
-        self.host.entry((thread, lane)).or_default().push(mark);
+    fn add_to_thread(&mut self, thread: u32, row: HostRow, mark: Mark) {
+        self.on_host.entry((thread, row)).or_default().push(mark);
     }
 
     fn add_slice(&mut self, slice: &FullSlice<'_>, kinds: &mut Kinds) {
@@ -145,11 +145,11 @@ impl ProcessMarks {
         let has_thread = !matches!(slice.work, Work::Batch(_)) && !slice.is_foreign();
         let thread = has_thread.then_some(slice.thread);
         let mark = Mark { span: slice.span, kind: kinds.of_slice(slice), thread, values };
-        self.rows.entry(slice.row.id).or_default().push(mark);
+        self.on_devices.entry(slice.row.id).or_default().push(mark);
 
         if slice.has_own_call() {
             let mark = Mark::new(slice.call, kinds.of_call(slice), &[slice.correlation]);
-            self.add_to_thread(slice.thread, HostLane::Calls, mark);
+            self.add_to_thread(slice.thread, HostRow::Calls, mark);
         }
     }
 
@@ -157,7 +157,7 @@ impl ProcessMarks {
         let kind =
             Kind::Paging { name: slice.kind.title(), is_migration: slice.kind.is_migration() };
         let mark = Mark::new(slice.span, kinds.number(kind), &[slice.amount, slice.busy_ns]);
-        self.rows.entry(slice.row.id).or_default().push(mark);
+        self.on_devices.entry(slice.row.id).or_default().push(mark);
     }
 
     fn add_range(&mut self, range: &RangeSlice<'_>, kinds: &mut Kinds) {
@@ -170,7 +170,7 @@ impl ProcessMarks {
 
         let kind = kinds.of_range(path, range);
         let mark = Mark::new(range.span, kind, &[range.number, range.commands, range.device_ns]);
-        self.add_to_thread(range.thread, HostLane::Ranges(range.depth), mark);
+        self.add_to_thread(range.thread, HostRow::Ranges(range.depth), mark);
     }
 
     fn add_reading(&mut self, item: &DeviceReading, kinds: &mut Kinds) {
@@ -192,7 +192,7 @@ impl ProcessMarks {
             Mark::new(change.call, kinds.of_memory_call(change), &[plus_one(Some(change.bytes))]);
         // The driver's own call comes just before the change, and says less.
         let driver_call = kinds.of_adapter_call(call_kind_of(change));
-        let calls = self.host.entry((change.thread, HostLane::Driver)).or_default();
+        let calls = self.on_host.entry((change.thread, HostRow::Driver)).or_default();
         calls.pop_if(|last| {
             let has_bytes = last.values[0] != 0;
             last.kind == driver_call && !has_bytes && last.span.overlap(change.call).is_some()
@@ -215,7 +215,7 @@ impl ProcessMarks {
 
     /// Gives each slice the path of the innermost range that its thread was in during the call.
     pub fn credit_ranges(&mut self) {
-        for mark in self.rows.values_mut().flatten() {
+        for mark in self.on_devices.values_mut().flatten() {
             let ranges = mark.thread.and_then(|thread| self.ranges.get(&thread));
             let path = ranges.and_then(|ranges| innermost_at(ranges, mark.values[PATH_COLUMN]));
             mark.values[PATH_COLUMN] = plus_one(path.map(u64::from));

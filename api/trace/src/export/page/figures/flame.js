@@ -5,7 +5,7 @@
 import { formatRangeName, formatSite } from "page/format.js";
 import { GREY, labelColour, rangeColour } from "page/model/colours.js";
 import { allLines, kinds, labelOf, labels, paths, report, sites } from "page/model/data.js";
-import { lanes, lanesWithRole } from "page/model/lanes.js";
+import { hasTimeline, rowsWithRole } from "page/model/rows.js";
 import { kindsAs } from "page/model/marks.js";
 import { addTo, entryOf } from "page/numbers.js";
 
@@ -72,7 +72,7 @@ export function flameIn(stretch) {
     parent: null,
     children: new Map(),
   };
-  if (lanes.length === 0) {
+  if (!hasTimeline) {
     // A summary has only each label's total.
     for (const line of allLines(report)) {
       addTime(root, null, null, labelOf(line) ?? 0, line.device_ns);
@@ -81,7 +81,7 @@ export function flameIn(stretch) {
 
   /** @type {Map<number, number>} By a number that stands for a path and a kind. */
   const totals = new Map();
-  for (const { marks } of lanesWithRole("slices")) {
+  for (const { marks } of rowsWithRole("slices")) {
     const { start, end, kind } = marks;
     const storedPaths = marks.column("path");
     marks.forEachIn(stretch, (index) => {

@@ -2,11 +2,11 @@
 
 /** @import { GapLine, GapSide, Part } from "page/model/report.js" */
 /** @import { ExecutionKind, Stretch } from "page/model/types.js" */
-/** @import { DeviceMarks } from "page/model/lanes.js" */
+/** @import { DeviceMarks } from "page/model/rows.js" */
 import { toParts } from "page/figures/parts.js";
 import { formatSite } from "page/format.js";
 import { labels, labelWithShortName, siteOf, sites } from "page/model/data.js";
-import { processMarks } from "page/model/lanes.js";
+import { processMarks } from "page/model/rows.js";
 import { kindsAs } from "page/model/marks.js";
 import { addTo, entryOf, firstAbove, sumOf } from "page/numbers.js";
 

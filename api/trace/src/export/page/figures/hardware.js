@@ -4,7 +4,7 @@
 /** @import { Stretch } from "page/model/types.js" */
 /** @import { Marks } from "page/model/marks.js" */
 import { report } from "page/model/data.js";
-import { lanesWithRole } from "page/model/lanes.js";
+import { rowsWithRole } from "page/model/rows.js";
 import { kindsAs } from "page/model/marks.js";
 import { maxOf, sumOf } from "page/numbers.js";
 
@@ -92,8 +92,8 @@ export function pagingIn(stretch) {
     let count = 0;
     let amount = 0;
     let nanos = 0;
-    for (const { marks } of lanesWithRole("paging")) {
-      // All marks of a lane are of one kind.
+    for (const { marks } of rowsWithRole("paging")) {
+      // All marks of a row are of one kind.
       if (kindsAs("paging")[marks.kind[0]].name === name) {
         marks.forEachIn(stretch, (index) => {
           count++;

@@ -2,12 +2,12 @@
 
 /** @import { Device, Line, Process, ProcessFigures, Waits } from "page/model/report.js" */
 /** @import { ExecutionKind, Stretch } from "page/model/types.js" */
-/** @import { DeviceMarks } from "page/model/lanes.js" */
+/** @import { DeviceMarks } from "page/model/rows.js" */
 import { executionsIn } from "page/figures/gaps.js";
 import { partsIn } from "page/figures/parts.js";
 import { powerIn } from "page/figures/hardware.js";
 import { labelOf, labels, report } from "page/model/data.js";
-import { lanesWithRole, processMarks } from "page/model/lanes.js";
+import { rowsWithRole, processMarks } from "page/model/rows.js";
 import { kindsAs } from "page/model/marks.js";
 import { addTo, sumOf } from "page/numbers.js";
 
@@ -79,7 +79,7 @@ function deviceIfAtWork(process, device, stretch) {
 /** @type {(stretch: Stretch) => ProcessFigures[]} */
 export function processesIn(stretch) {
   const blockedNanos = report.processes.map(() => 0);
-  for (const { marks, group } of lanesWithRole("waits")) {
+  for (const { marks, group } of rowsWithRole("waits")) {
     marks.forEachIn(stretch, (_, nanos) => {
       blockedNanos[group.process] += nanos;
     });

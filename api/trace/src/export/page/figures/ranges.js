@@ -4,7 +4,7 @@
 /** @import { RangeLine } from "page/model/report.js" */
 /** @import { Stretch } from "page/model/types.js" */
 import { paths, sites } from "page/model/data.js";
-import { lanesWithRole } from "page/model/lanes.js";
+import { rowsWithRole } from "page/model/rows.js";
 import { kindsAs } from "page/model/marks.js";
 import { entryOf, percentile, sumOf } from "page/numbers.js";
 
@@ -20,7 +20,7 @@ function instancesByPath(stretch) {
   const rangeKinds = kindsAs("range");
   /** @type {Map<number, Instance[]>} */
   const instances = new Map();
-  for (const { marks, group } of lanesWithRole("ranges")) {
+  for (const { marks, group } of rowsWithRole("ranges")) {
     const { start, end, kind } = marks;
     const [numbers, commands, deviceTimes] = ["number", "commands", "deviceTime"].map((name) =>
       marks.column(name),

@@ -8,14 +8,14 @@ import { processesIn, waitsIn } from "page/figures/processes.js";
 import { rangesIn } from "page/figures/ranges.js";
 import { workIn } from "page/figures/work.js";
 import { allLines, completeUntil } from "page/model/data.js";
-import { lanes } from "page/model/lanes.js";
+import { hasTimeline } from "page/model/rows.js";
 
 /**
  * Whether the page has all marks of a stretch.
  * @type {(stretch: Stretch) => boolean}
  */
 export function hasFigures(stretch) {
-  return lanes.length > 0 && stretch.to <= (completeUntil ?? Infinity);
+  return hasTimeline && stretch.to <= (completeUntil ?? Infinity);
 }
 
 /** @type {(stretch: Stretch) => Figures} */

@@ -4,7 +4,7 @@
 /** @import { Bound, Line, Size, Spread, Figures, ProcessFigures } from "page/model/report.js" */
 /** @import { SliceKind, Stretch } from "page/model/types.js" */
 import { labels, report, sites } from "page/model/data.js";
-import { lanesWithRole, processMarks } from "page/model/lanes.js";
+import { rowsWithRole, processMarks } from "page/model/rows.js";
 import { kindsAs } from "page/model/marks.js";
 import { addTo, entryOf, percentile, sumOf } from "page/numbers.js";
 
@@ -150,7 +150,7 @@ function tallySlices(stretch) {
   /** @type {Map<number, Tally>} */
   const tallies = new Map();
   const newTally = () => new Tally();
-  for (const { marks, group } of lanesWithRole("slices")) {
+  for (const { marks, group } of rowsWithRole("slices")) {
     const { start, end, kind: kindIndices } = marks;
     const queued = marks.column("queued");
     const { rank } = report.processes[group.process];

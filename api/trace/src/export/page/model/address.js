@@ -1,8 +1,8 @@
 // Keeps the state in the URL's fragment, so that a reload or a link shows the same.
 
 /** @import { Stretch } from "page/model/types.js" */
-/** @import { Mark } from "page/model/lanes.js" */
-import { groups, lanes } from "page/model/lanes.js";
+/** @import { Mark } from "page/model/rows.js" */
+import { groups, rows } from "page/model/rows.js";
 import { Matches } from "page/model/query.js";
 import { FIRST_STATE, possibleView, state, update, watch } from "page/model/state.js";
 
@@ -18,7 +18,7 @@ function encodeState() {
   const values = {
     view: `${view.from}_${view.to}`,
     selection: selection && `${selection.from}_${selection.to}`,
-    mark: mark && `${mark.lane.id}_${mark.index}`,
+    mark: mark && `${mark.row.id}_${mark.index}`,
     toggled: toggled.join("_"),
     tab: tab === FIRST_STATE.tab ? null : tab,
     find: matches && JSON.stringify(matches.query),
@@ -42,7 +42,7 @@ function decodeStretch(text) {
 /** @type {(text: string | null) => Mark | null} */
 function decodeMark(text) {
   const [id, index] = decodeNumbers(text);
-  return id < lanes.length && index < lanes[id].marks.count ? { lane: lanes[id], index } : null;
+  return id < rows.length && index < rows[id].marks.count ? { row: rows[id], index } : null;
 }
 
 /** @type {(text: string | null) => Matches | null} */

@@ -1,8 +1,9 @@
 // The data that the page was written with.
 
-/** @import { Line, Named, RangeLine, Site, Figures } from "page/model/report.js" */
+/** @import { Figures, Line, Named, ProcessFigures, RangeLine, Site } from "page/model/report.js" */
 /** @import { PageData } from "page/model/types.js" */
 import { byId } from "page/dom.js";
+import { sumOf } from "page/numbers.js";
 
 /**
  * The text of an element. The element is removed, so that the browser can free the text.
@@ -35,7 +36,7 @@ async function inflate(deflated) {
 
 /** @type {PageData} */
 const data = JSON.parse(takeText("data"));
-export const { report, labels, subjects } = data;
+export const { report, labels, targets } = data;
 export const { processes: packedProcesses, kinds, sites, paths, boundReasons, completeUntil } = data.timeline;
 
 /** The columns of all marks. */
@@ -86,4 +87,9 @@ export function allLines({ kernels, transfers, others }) {
  */
 export function hasBounds(line) {
   return line.exact_count < line.count;
+}
+
+/** @type {(processes: ProcessFigures[]) => number} */
+export function meanWallNanos(processes) {
+  return sumOf(processes, (process) => process.wall_ns) / processes.length;
 }

@@ -2,12 +2,12 @@
 
 /** @import { GapSide } from "page/model/report.js" */
 /** @import { Kind, Stretch } from "page/model/types.js" */
-/** @import { Lane, Mark, Role } from "page/model/lanes.js" */
+/** @import { Row, Mark, Role } from "page/model/rows.js" */
 /** @import { Marks } from "page/model/marks.js" */
 import { forEachGap, neighboursOf, neighboursOfLine } from "page/figures/gaps.js";
 import { formatRangeName, formatSite } from "page/format.js";
 import { kinds, labels, paths, sites } from "page/model/data.js";
-import { lanes } from "page/model/lanes.js";
+import { rows } from "page/model/rows.js";
 import { ALL_TIME } from "page/model/marks.js";
 import { firstAbove, sumOf } from "page/numbers.js";
 
@@ -16,13 +16,13 @@ import { firstAbove, sumOf } from "page/numbers.js";
  * hold it.
  * @typedef {object} Query
  * @property {string} title What is looked for, in a few words.
- * @property {Role[]} roles The sorts of lane to look on.
+ * @property {Role[]} roles The sorts of row to look on.
  * @property {string} [text] A part of the mark's name, symbol or site, in any letter case.
  * @property {Record<string, unknown>} [kind] Values that the mark's kind has to have.
  * @property {string} [place] The site, as `formatSite` writes it.
  * @property {number} [inPath] A slice was submitted in this range, or in one inside it.
  * @property {number | null} [atPath] A slice was submitted in this range and in none inside it.
- * @property {number[]} [neighbours] On a lane of idle time, the gaps with these `neighboursOf`.
+ * @property {number[]} [neighbours] On a row of idle time, the gaps with these `neighboursOf`.
  * @property {number} [minBytes]
  * @property {number} [minNanos]
  * @property {number} [process]
@@ -30,9 +30,9 @@ import { firstAbove, sumOf } from "page/numbers.js";
  */
 
 /**
- * The matches on one lane. Both lists are subsets of the lane's marks. A gap has many marks, of which
+ * The matches on one row. Both lists are subsets of the row's marks. A gap has many marks, of which
  * one is a stop. Any other mark that is shown is a stop too.
- * @typedef {{shown: Marks, stops: Marks}} LaneMatches
+ * @typedef {{shown: Marks, stops: Marks}} RowMatches
  */
 
 /**
@@ -73,7 +73,7 @@ function liesIn(path, ancestor) {
   return path !== null && (path === ancestor || liesIn(paths[path].parent, ancestor));
 }
 
-/** @type {(marks: Marks, query: Query, isKindWanted: boolean[]) => LaneMatches} */
+/** @type {(marks: Marks, query: Query, isKindWanted: boolean[]) => RowMatches} */
 function matchMarks(marks, { inPath, atPath, minBytes, minNanos = 0, during = ALL_TIME }, isKindWanted) {
   const { kind, start, end } = marks;
   /** @type {number[]} */
@@ -93,7 +93,7 @@ function matchMarks(marks, { inPath, atPath, minBytes, minNanos = 0, during = AL
   return { shown: subset, stops: subset };
 }
 
-/** @type {(lane: Lane, neighbours: number[], during: Stretch) => LaneMatches} */
+/** @type {(row: Row, neighbours: number[], during: Stretch) => RowMatches} */
 function matchGaps({ marks, group }, neighbours, during) {
   /** @type {number[]} */
   const shown = [];
@@ -118,40 +118,40 @@ function matchGaps({ marks, group }, neighbours, during) {
   return { shown: marks.subset(shown), stops };
 }
 
-/** The matches of a query. They are in the order of their starts, and then of their lanes. */
+/** The matches of a query. They are in the order of their starts, and then of their rows. */
 export class Matches {
   /** @param {Query} query */
   constructor(query) {
     const { roles, process, neighbours, during = ALL_TIME } = query;
     const isKindWanted = matchKinds(query);
     this.query = query;
-    /** @type {Map<Lane, LaneMatches>} */
-    this.byLane = new Map();
-    for (const lane of lanes) {
-      if (roles.includes(lane.role) && (process ?? lane.group.process) === lane.group.process) {
+    /** @type {Map<Row, RowMatches>} */
+    this.byRow = new Map();
+    for (const row of rows) {
+      if (roles.includes(row.role) && (process ?? row.group.process) === row.group.process) {
         const found = neighbours
-          ? matchGaps(lane, neighbours, during)
-          : matchMarks(lane.marks, query, isKindWanted);
+          ? matchGaps(row, neighbours, during)
+          : matchMarks(row.marks, query, isKindWanted);
         if (found.stops.count > 0) {
-          this.byLane.set(lane, found);
+          this.byRow.set(row, found);
         }
       }
     }
-    const allStops = [...this.byLane.values()].map((found) => found.stops);
+    const allStops = [...this.byRow.values()].map((found) => found.stops);
     this.count = sumOf(allStops, (stops) => stops.count);
     this.nanos = sumOf(allStops, (stops) => stops.covered[stops.count]);
   }
 
   /**
-   * How many of a lane's stops come before a mark, which may be on any lane.
-   * @type {(lane: Lane, stops: Marks, mark: Mark) => number}
+   * How many of a row's stops come before a mark, which may be on any row.
+   * @type {(row: Row, stops: Marks, mark: Mark) => number}
    */
-  static #countBefore(lane, stops, mark) {
-    if (lane === mark.lane) {
+  static #countBefore(row, stops, mark) {
+    if (row === mark.row) {
       return firstAbove(stops.column("index"), mark.index - 1);
     }
-    const start = mark.lane.marks.start[mark.index];
-    return firstAbove(stops.start, lane.id < mark.lane.id ? start : start - 0.5);
+    const start = mark.row.marks.start[mark.index];
+    return firstAbove(stops.start, row.id < mark.row.id ? start : start - 0.5);
   }
 
   /**
@@ -159,10 +159,10 @@ export class Matches {
    * @type {(mark: Mark) => number | null}
    */
   numberOf(mark) {
-    if (!this.byLane.get(mark.lane)?.stops.column("index").includes(mark.index)) {
+    if (!this.byRow.get(mark.row)?.stops.column("index").includes(mark.index)) {
       return null;
     }
-    return 1 + sumOf([...this.byLane], ([lane, { stops }]) => Matches.#countBefore(lane, stops, mark));
+    return 1 + sumOf([...this.byRow], ([row, { stops }]) => Matches.#countBefore(row, stops, mark));
   }
 
   /**
@@ -173,17 +173,17 @@ export class Matches {
     /** @type {Mark | null} */
     let best = null;
     let bestStart = Infinity;
-    const entries = direction === 1 ? [...this.byLane] : [...this.byLane].reverse();
-    for (const [lane, { stops }] of entries) {
+    const entries = direction === 1 ? [...this.byRow] : [...this.byRow].reverse();
+    for (const [row, { stops }] of entries) {
       const indices = stops.column("index");
       let position = direction === 1 ? 0 : stops.count - 1;
       if (mark !== null) {
-        const before = Matches.#countBefore(lane, stops, mark);
-        const isMarkItself = lane === mark.lane && indices[before] === mark.index;
+        const before = Matches.#countBefore(row, stops, mark);
+        const isMarkItself = row === mark.row && indices[before] === mark.index;
         position = direction === 1 ? before + Number(isMarkItself) : before - 1;
       }
       if (position >= 0 && position < stops.count && direction * stops.start[position] < bestStart) {
-        best = { lane, index: indices[position] };
+        best = { row, index: indices[position] };
         bestStart = direction * stops.start[position];
       }
     }
@@ -195,11 +195,11 @@ export class Matches {
     /** @type {Mark | null} */
     let best = null;
     let bestNanos = -1;
-    for (const [lane, { stops }] of this.byLane) {
+    for (const [row, { stops }] of this.byRow) {
       const indices = stops.column("index");
       stops.forEachIn(ALL_TIME, (position, nanos) => {
         if (nanos > bestNanos) {
-          best = { lane, index: indices[position] };
+          best = { row, index: indices[position] };
           bestNanos = nanos;
         }
       });

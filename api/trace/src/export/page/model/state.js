@@ -2,15 +2,15 @@
 // `watch`.
 
 /** @import { Stretch } from "page/model/types.js" */
-/** @import { Group, Mark } from "page/model/lanes.js" */
+/** @import { Group, Mark } from "page/model/rows.js" */
 /** @import { Matches } from "page/model/query.js" */
 import { report } from "page/model/data.js";
-import { extent, groups } from "page/model/lanes.js";
+import { extent, groups } from "page/model/rows.js";
 import { clamp, maxOf, minOf } from "page/numbers.js";
 
 /** The shortest time that the view can show, in nanoseconds. */
 const MIN_VIEW_NANOS = 200;
-/** With more processes than this, each host and each device shows only its first lane at first. */
+/** With more processes than this, each host and each device shows only its first row at first. */
 const MAX_OPEN_PROCESSES = 2;
 
 /**
@@ -20,7 +20,7 @@ const MAX_OPEN_PROCESSES = 2;
  * @property {Stretch | null} dragged The time that is being dragged over, to become the selection.
  * @property {Mark | null} mark The mark whose details are shown.
  * @property {Matches | null} matches
- * @property {Set<Group>} openGroups The groups that show all of their lanes.
+ * @property {Set<Group>} openGroups The groups that show all of their rows.
  * @property {string} tab
  */
 

@@ -73,17 +73,17 @@ export interface PackedMarks {
   offsets: Record<string, number>;
 }
 
-export interface PackedLane {
+export interface PackedRow {
   title: string;
   role: "ranges" | "calls" | "driver" | "waits" | "slices" | "paging" | "memory" | "readings";
-  /** The device's number in its process, unless the lane is the host's. */
+  /** The device's number in its process, unless the row is the host's. */
   device: number | null;
   marks: PackedMarks;
 }
 
-/** A process's lanes, and the pieces of time that `report/pieces.rs` describes. */
+/** A process's rows, and the pieces of time that `report/pieces.rs` describes. */
 export interface PackedProcess {
-  lanes: PackedLane[];
+  rows: PackedRow[];
   devices: { name: string; executions: PackedMarks; idle: PackedMarks }[];
   wall: PackedMarks;
   billed: PackedMarks;
@@ -103,7 +103,7 @@ export interface PackedTimeline {
 }
 
 /** What the timeline shows for a finding. `start` and `end` are on the report's clock. */
-export type Subject =
+export type TimelineTarget =
   | { gaps: { before: GapSide; after: GapSide } }
   | { kernel: string }
   | { pageableCopies: number }
@@ -114,6 +114,6 @@ export interface PageData {
   report: Report;
   labels: Label[];
   /** One for each of the report's findings. */
-  subjects: (Subject | null)[];
+  targets: (TimelineTarget | null)[];
   timeline: PackedTimeline;
 }

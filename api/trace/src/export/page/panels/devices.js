@@ -7,7 +7,7 @@ import { hasBounds, report } from "page/model/data.js";
 import { appendTable, figureColumn, timeColumn } from "page/panels/table.js";
 import { goToProcess } from "page/timeline/actions.js";
 
-/** @typedef {Device & {process: string}} Row */
+/** @typedef {Device & {process: string}} DeviceLine */
 
 /** @type {(device: Device) => boolean} */
 function mayBeLessBusy(device) {
@@ -27,14 +27,14 @@ export function asBusy(devices, figure) {
   return marked(devices.some(mayBeLessBusy), devices.some(mayBeMoreBusy), figure);
 }
 
-/** @type {Column<Row>} */
+/** @type {Column<DeviceLine>} */
 const DEVICE_COLUMN = {
   heading: "device",
   text: (row) => `${report.processes.length > 1 ? `${row.process}: ` : ""}${row.name} (${row.id})`,
   onClick: (row) => goToProcess(row.process),
 };
 
-/** @type {(heading: string, value: (row: Row) => number | null | undefined, unit: string) => Column<Row>} */
+/** @type {(heading: string, value: (row: DeviceLine) => number | null | undefined, unit: string) => Column<DeviceLine>} */
 function wholeColumn(heading, value, unit) {
   return figureColumn(
     heading,
@@ -43,7 +43,7 @@ function wholeColumn(heading, value, unit) {
   );
 }
 
-/** @type {Column<Row>[]} */
+/** @type {Column<DeviceLine>[]} */
 const POWER = [
   DEVICE_COLUMN,
   timeColumn("read for", ({ power }) => power?.sampled_ns ?? null),
@@ -69,7 +69,7 @@ export function fillDevices(parent, { processes, kernels }) {
     devices.map((device) => ({ ...device, process: title })),
   );
   const hasKernelBounds = kernels.some(hasBounds);
-  /** @type {Column<Row>[]} */
+  /** @type {Column<DeviceLine>[]} */
   const columns = [
     DEVICE_COLUMN,
     // Batches hide both their kernels and their idle gaps.

@@ -1,36 +1,35 @@
 // The findings, each with a button that leads to its place on the timeline.
 
 /** @import { Finding } from "page/model/report.js" */
-/** @import { Subject } from "page/model/types.js" */
+/** @import { TimelineTarget } from "page/model/types.js" */
 /** @import { Query } from "page/model/query.js" */
 import { append, appendButton, byId } from "page/dom.js";
 import { formatPercent, formatTime } from "page/format.js";
-import { labelWithShortName, report, subjects } from "page/model/data.js";
-import { lanes } from "page/model/lanes.js";
+import { labelWithShortName, meanWallNanos, report, targets } from "page/model/data.js";
+import { hasTimeline } from "page/model/rows.js";
 import { gapQuery, labelQuery } from "page/model/query.js";
 import { update, viewAround } from "page/model/state.js";
-import { sumOf } from "page/numbers.js";
 import { find, goToProcess, scrollToTimeline, select } from "page/timeline/actions.js";
 
 /** Further findings are folded, so that the timeline is on the first screen. */
 const UNFOLDED_COUNT = 3;
 
-/** @type {(subject: Exclude<Subject, {time: unknown}>) => Query} */
-function queryOfSubject(subject) {
-  if ("gaps" in subject) {
-    return gapQuery(subject.gaps);
+/** @type {(target: Exclude<TimelineTarget, {time: unknown}>) => Query} */
+function queryOfTarget(target) {
+  if ("gaps" in target) {
+    return gapQuery(target.gaps);
   }
-  if ("kernel" in subject) {
-    return labelQuery(labelWithShortName(subject.kernel) ?? 0);
+  if ("kernel" in target) {
+    return labelQuery(labelWithShortName(target.kernel) ?? 0);
   }
-  if ("builds" in subject) {
-    return { title: "slow builds", roles: ["driver"], kind: { isBuild: true }, minNanos: subject.builds };
+  if ("builds" in target) {
+    return { title: "slow builds", roles: ["driver"], kind: { isBuild: true }, minNanos: target.builds };
   }
   return {
     title: "large pageable copies",
     roles: ["slices"],
     kind: { isPageable: true },
-    minBytes: subject.pageableCopies,
+    minBytes: target.pageableCopies,
   };
 }
 
@@ -64,18 +63,18 @@ function queryOfKind({ kind, place }) {
 
 /**
  * What leads to a finding's place, if the page knows that.
- * @type {(finding: Finding, subject: Subject | null) => (() => void) | null}
+ * @type {(finding: Finding, target: TimelineTarget | null) => (() => void) | null}
  */
-function wayTo(finding, subject) {
-  if (subject !== null && "time" in subject) {
-    const stretch = { from: subject.time.start - report.origin_ns, to: subject.time.end - report.origin_ns };
+function wayTo(finding, target) {
+  if (target !== null && "time" in target) {
+    const stretch = { from: target.time.start - report.origin_ns, to: target.time.end - report.origin_ns };
     return () => {
       update({ view: viewAround(stretch, 0.1), mark: null, matches: null });
       select(stretch);
       scrollToTimeline();
     };
   }
-  const query = subject === null ? queryOfKind(finding) : queryOfSubject(subject);
+  const query = target === null ? queryOfKind(finding) : queryOfTarget(target);
   if (query !== null) {
     return () => find(query);
   }
@@ -85,7 +84,7 @@ function wayTo(finding, subject) {
 
 export function showFindings() {
   const { findings, processes } = report;
-  const wallNanos = sumOf(processes, (process) => process.wall_ns) / processes.length;
+  const wallNanos = meanWallNanos(processes);
   byId("findings").hidden = findings.length === 0;
   byId("folded-findings").hidden = findings.length <= UNFOLDED_COUNT;
   byId("further-count").textContent = `${findings.length - UNFOLDED_COUNT} more`;
@@ -97,7 +96,7 @@ export function showFindings() {
     // A place that is only a kernel's name or a rank is in the text already.
     const where = place === null || text.includes(place) ? "" : ` Where: ${place}.`;
     append(sentences, "span", advice + where, { class: "faint" });
-    const go = lanes.length === 0 ? null : wayTo(finding, subjects[index]);
+    const go = hasTimeline ? wayTo(finding, targets[index]) : null;
     if (go !== null) {
       appendButton(item, "Show", go, { title: "Show this on the timeline" });
     }

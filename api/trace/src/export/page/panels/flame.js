@@ -5,7 +5,7 @@ import { append, appendButton, appendSection } from "page/dom.js";
 import { flameIn } from "page/figures/flame.js";
 import { formatPercent, formatTime } from "page/format.js";
 import { MARK_INK } from "page/model/colours.js";
-import { lanes } from "page/model/lanes.js";
+import { hasTimeline } from "page/model/rows.js";
 import { ALL_TIME } from "page/model/marks.js";
 import { state, update } from "page/model/state.js";
 import { findInSelection } from "page/timeline/actions.js";
@@ -18,7 +18,7 @@ const MIN_PART = 0.001;
 function markOnTimeline({ name, parent, conditions }) {
   if (parent === null) {
     update({ matches: null });
-  } else if (lanes.length > 0) {
+  } else if (hasTimeline) {
     findInSelection({ title: name, roles: ["slices"], ...conditions });
   }
 }

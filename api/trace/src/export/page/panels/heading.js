@@ -1,24 +1,29 @@
 // What is said of the whole run: the heading, the main figures, the warnings and the notes.
 
+/** @import { ProcessFigures } from "page/model/report.js" */
 import { append, appendSection, byId } from "page/dom.js";
 import { atLeastIf, formatBytes, formatCount, formatPercent, formatTime } from "page/format.js";
-import { completeUntil, report } from "page/model/data.js";
+import { completeUntil, meanWallNanos, report } from "page/model/data.js";
 import { maxOf, sumOf } from "page/numbers.js";
 import { asBusy } from "page/panels/devices.js";
 
 const { processes } = report;
 const devices = processes.flatMap((process) => process.devices);
 
+/**
+ * The mean wall time, marked as a lower bound if a trace lacks the start or the end of its process.
+ * @type {(figures: ProcessFigures[]) => string}
+ */
+export function formatMeanWall(figures) {
+  const isLowerBound = figures.some((process) => !process.wall_is_complete);
+  return atLeastIf(isLowerBound, formatTime(meanWallNanos(figures)));
+}
+
 /** @type {() => [name: string, figure: string][]} */
 function mainFigures() {
-  const wallNanos = sumOf(processes, (process) => process.wall_ns) / processes.length;
-  const wall = atLeastIf(
-    processes.some((process) => !process.wall_is_complete),
-    formatTime(wallNanos),
-  );
   const mean = processes.length > 1 ? "mean " : "";
   /** @type {[string, string][]} */
-  const figures = [[`${mean}wall time`, wall]];
+  const figures = [[`${mean}wall time`, formatMeanWall(processes)]];
 
   const busyNanos = sumOf(devices, (device) => device.busy_ns);
   if (devices.length > 0) {

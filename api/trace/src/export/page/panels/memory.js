@@ -4,46 +4,46 @@
 /** @import { Column } from "page/panels/table.js" */
 import { formatBytes, formatSite } from "page/format.js";
 import { report, siteOf } from "page/model/data.js";
-import { lanesWithRole } from "page/model/lanes.js";
+import { rowsWithRole } from "page/model/rows.js";
 import { appendTable, figureColumn, timeColumn } from "page/panels/table.js";
 import { fullNames, LABEL_COLUMN } from "page/panels/work.js";
 import { find, findInSelection, goTo, scrollToTimeline } from "page/timeline/actions.js";
 
-/** @typedef {Usage & {process: number}} Row */
+/** @typedef {Usage & {process: number}} UsageLine */
 
-/** @type {(row: Row) => string} */
+/** @type {(line: UsageLine) => string} */
 function heapName({ name, process }) {
   return report.processes.length > 1 ? `${report.processes[process].title}: ${name}` : name;
 }
 
-/** @type {(row: Row) => void} */
+/** @type {(line: UsageLine) => void} */
 function goToPeak({ name, process, peak_bytes }) {
-  const lane = lanesWithRole("memory").find(
+  const row = rowsWithRole("memory").find(
     ({ group, title }) => group.process === process && title.endsWith(`: ${name}`),
   );
-  const index = lane?.marks.column("inUse").indexOf(peak_bytes) ?? -1;
-  if (lane !== undefined && index >= 0) {
-    goTo({ lane, index });
+  const index = row?.marks.column("inUse").indexOf(peak_bytes) ?? -1;
+  if (row !== undefined && index >= 0) {
+    goTo({ row, index });
     scrollToTimeline();
   }
 }
 
-/** @type {(row: Row & Site) => void} */
-function findAllocations(row) {
-  const kind = { name: "Allocate", site: siteOf(row) ?? null };
-  find({ title: `allocations at ${formatSite(row)}`, roles: ["driver"], process: row.process, kind });
+/** @type {(line: UsageLine & Site) => void} */
+function findAllocations(line) {
+  const kind = { name: "Allocate", site: siteOf(line) ?? null };
+  find({ title: `allocations at ${formatSite(line)}`, roles: ["driver"], process: line.process, kind });
 }
 
-/** @type {Column<Row>[]} */
+/** @type {Column<UsageLine>[]} */
 const USAGE = [
-  figureColumn("peak", (row) => row.peak_bytes, formatBytes),
-  figureColumn("allocations", (row) => row.count),
-  figureColumn("in all", (row) => row.total_bytes, formatBytes),
-  timeColumn("time", (row) => row.total_ns),
+  figureColumn("peak", (line) => line.peak_bytes, formatBytes),
+  figureColumn("allocations", (line) => line.count),
+  figureColumn("in all", (line) => line.total_bytes, formatBytes),
+  timeColumn("time", (line) => line.total_ns),
   {
     heading: "never freed",
-    value: (row) => row.never_freed?.bytes ?? null,
-    text: (row) => (row.never_freed === null ? "unknown" : formatBytes(row.never_freed.bytes)),
+    value: (line) => line.never_freed?.bytes ?? null,
+    text: (line) => (line.never_freed === null ? "unknown" : formatBytes(line.never_freed.bytes)),
   },
 ];
 
@@ -73,7 +73,7 @@ const FAULTS = [
   figureColumn("migrated", (line) => line.paging?.migrated_bytes ?? null, formatBytes),
 ];
 
-/** @type {(key: "heaps" | "sites") => (Row & Site)[]} */
+/** @type {(key: "heaps" | "sites") => (UsageLine & Site)[]} */
 function rowsOf(key) {
   const rows = report.processes.flatMap(({ memory }, process) =>
     memory[key].map((line) => ({ ...line, process })),

@@ -3,12 +3,13 @@
 /** @import { Figures, Named, Part } from "page/model/report.js" */
 /** @import { Query } from "page/model/query.js" */
 import { append, appendButton, appendSection } from "page/dom.js";
-import { atLeastIf, atMostIf, formatPercent, formatTime } from "page/format.js";
+import { atMostIf, formatPercent, formatTime } from "page/format.js";
 import { GREY, labelColour, partColour } from "page/model/colours.js";
 import { allLines, hasBounds, labelOf, labels } from "page/model/data.js";
-import { lanes } from "page/model/lanes.js";
+import { hasTimeline } from "page/model/rows.js";
 import { labelQuery } from "page/model/query.js";
 import { addTo, maxOf, sumOf } from "page/numbers.js";
+import { formatMeanWall } from "page/panels/heading.js";
 import { findInSelection } from "page/timeline/actions.js";
 
 /** The most labels in a chart. The time of all further labels becomes one more bar. */
@@ -26,7 +27,7 @@ function appendChart(parent, title, total, bars) {
   const chart = append(section, "div", "", { class: "bars" });
   for (const { name, hint = name, colour, nanos, isBound = false, query } of shown) {
     const row =
-      query === undefined || lanes.length === 0
+      query === undefined || !hasTimeline
         ? append(chart, "div", "", { title: hint })
         : appendButton(chart, "", () => findInSelection(query), { title: hint });
     append(row, "span", name);
@@ -83,11 +84,7 @@ export function fillOverview(parent, figures) {
   const { processes, waits } = figures;
   const charts = append(parent, "div", "", { class: "charts" });
 
-  const wallNanos = sumOf(processes, (process) => process.wall_ns) / processes.length;
-  const wall = atLeastIf(
-    processes.some((process) => !process.wall_is_complete),
-    formatTime(wallNanos),
-  );
+  const wall = formatMeanWall(processes);
   const wallBars = partBars(
     processes.flatMap((process) => process.wall),
     "wall",

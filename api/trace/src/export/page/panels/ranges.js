@@ -13,30 +13,30 @@ import { findInSelection, goTo } from "page/timeline/actions.js";
 
 const INDENT = "\u2003";
 
-/** @typedef {RangeLine & {path: number}} Row */
+/** @typedef {RangeLine & {path: number}} PathLine */
 
-/** @type {(row: Row) => Query} */
-function queryOf(row) {
-  return { title: formatRangeName(row), roles: ["ranges"], kind: { path: row.path } };
+/** @type {(line: PathLine) => Query} */
+function queryOf(line) {
+  return { title: formatRangeName(line), roles: ["ranges"], kind: { path: line.path } };
 }
 
-/** @type {(row: Row) => void} */
-function goToSlowest(row) {
-  findInSelection(queryOf(row));
-  for (const [lane, { stops }] of state.matches?.byLane ?? []) {
-    const position = stops.column("number").indexOf(row.slowest.number);
-    if (lane.group.process === row.slowest.process && position >= 0) {
-      goTo({ lane, index: stops.column("index")[position] });
+/** @type {(line: PathLine) => void} */
+function goToSlowest(line) {
+  findInSelection(queryOf(line));
+  for (const [row, { stops }] of state.matches?.byRow ?? []) {
+    const position = stops.column("number").indexOf(line.slowest.number);
+    if (row.group.process === line.slowest.process && position >= 0) {
+      goTo({ row, index: stops.column("index")[position] });
     }
   }
 }
 
-/** @type {(heading: string, nanosOf: (row: Row) => number) => Column<Row>} */
+/** @type {(heading: string, nanosOf: (line: PathLine) => number) => Column<PathLine>} */
 function deviceTimeColumn(heading, nanosOf) {
   return figureColumn(
     heading,
-    (row) => (row.commands === 0 ? null : nanosOf(row)),
-    (nanos, row) => atMostIf(row.device_is_upper_bound, formatTime(nanos)),
+    (line) => (line.commands === 0 ? null : nanosOf(line)),
+    (nanos, line) => atMostIf(line.device_is_upper_bound, formatTime(nanos)),
   );
 }
 
@@ -45,36 +45,38 @@ function ofProcess(process) {
   return report.processes.length > 1 ? ` of ${report.processes[process].title}` : "";
 }
 
-/** @type {Column<Row>[]} */
+/** @type {Column<PathLine>[]} */
 const COLUMNS = [
   {
     heading: "name",
-    text: (row) => INDENT.repeat(row.depth) + formatRangeName(row),
-    colour: (row) => rangeColour(row.path),
-    onClick: (row) => findInSelection(queryOf(row)),
+    text: (line) => INDENT.repeat(line.depth) + formatRangeName(line),
+    colour: (line) => rangeColour(line.path),
+    onClick: (line) => findInSelection(queryOf(line)),
   },
-  timeColumn("host", (row) => row.host_ns),
-  deviceTimeColumn("device", (row) => row.device_ns),
-  figureColumn("count", (row) => row.count),
-  timeColumn("median", (row) => row.median_ns),
+  timeColumn("host", (line) => line.host_ns),
+  deviceTimeColumn("device", (line) => line.device_ns),
+  figureColumn("count", (line) => line.count),
+  timeColumn("median", (line) => line.median_ns),
   {
     heading: "slowest",
     text: ({ slowest }) => `#${slowest.number}${ofProcess(slowest.process)}`,
     onClick: goToSlowest,
   },
-  timeColumn("its host time", (row) => row.slowest.host_ns),
-  deviceTimeColumn("its device time", (row) => row.slowest.device_ns),
+  timeColumn("its host time", (line) => line.slowest.host_ns),
+  deviceTimeColumn("its device time", (line) => line.slowest.device_ns),
 ];
 
 /** @type {(parent: Element, figures: Figures) => void} */
 export function fillRanges(parent, { ranges }) {
   const paths = pathsOf(ranges);
-  const rows = ranges.map((line, index) => ({ ...line, path: paths[index] }));
-  const where = rows.some((row) => row.sites.length > 0) ? [{ heading: "begun at", text: formatSites }] : [];
+  const lines = ranges.map((line, index) => ({ ...line, path: paths[index] }));
+  const where = lines.some((line) => line.sites.length > 0)
+    ? [{ heading: "begun at", text: formatSites }]
+    : [];
   appendTable(parent, {
     title: "Ranges",
-    rows,
+    rows: lines,
     columns: [...COLUMNS, ...where],
-    fullNames: (row) => [formatRangeName(row)],
+    fullNames: (line) => [formatRangeName(line)],
   });
 }

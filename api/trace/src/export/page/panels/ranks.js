@@ -3,9 +3,9 @@
 /** @import { Figures, ProcessFigures, SlowCause, Spread } from "page/model/report.js" */
 /** @import { Column } from "page/panels/table.js" */
 import { append, appendButton, byId } from "page/dom.js";
-import { atMostIf, formatTime, marked } from "page/format.js";
+import { atLeastIf, atMostIf, formatTime } from "page/format.js";
 import { allLines, hasBounds, labelOf, report } from "page/model/data.js";
-import { lanes } from "page/model/lanes.js";
+import { hasTimeline } from "page/model/rows.js";
 import { sumOf } from "page/numbers.js";
 import { asBusy } from "page/panels/devices.js";
 import { appendTable, figureColumn, timeColumn } from "page/panels/table.js";
@@ -23,7 +23,7 @@ export function showSlowestRank() {
   const item = append(byId("first-findings"), "li");
   append(item, "b", "Slowest rank");
   append(item, "span", slowest.text);
-  if (lanes.length > 0) {
+  if (hasTimeline) {
     appendButton(item, "Show", () => goToProcess(`rank ${slowest.rank}`));
   }
   byId("first-findings").prepend(item);
@@ -112,7 +112,7 @@ export function fillRanks(parent, figures) {
     figureColumn(
       "wall time",
       (process) => process.wall_ns,
-      (nanos, process) => marked(false, !process.wall_is_complete, formatTime(nanos)),
+      (nanos, process) => atLeastIf(!process.wall_is_complete, formatTime(nanos)),
     ),
     ...parts.map(({ name, index }) =>
       timeColumn(name, (/** @type {ProcessFigures} */ process) => process.wall[index].ns),

@@ -3,7 +3,7 @@
 import { byId } from "page/dom.js";
 import { formatInstant, formatTime, parseTime } from "page/format.js";
 import { report } from "page/model/data.js";
-import { extent } from "page/model/lanes.js";
+import { extent } from "page/model/rows.js";
 import { state, update, viewAround, watch } from "page/model/state.js";
 import { lengthOf, select } from "page/timeline/actions.js";
 

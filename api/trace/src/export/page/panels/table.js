@@ -2,35 +2,35 @@
 
 import { append, appendButton, appendSection, prependSwatch } from "page/dom.js";
 import { formatCount, formatPercent, formatTime } from "page/format.js";
-import { lanes } from "page/model/lanes.js";
+import { hasTimeline } from "page/model/rows.js";
 import { state } from "page/model/state.js";
 
 const MAX_ROWS = 500;
 
 /**
- * @template Row
+ * @template Item
  * @typedef {object} Column
  * @property {string} heading
- * @property {(row: Row) => string} text
- * @property {(row: Row) => number | null} [value] What the column sorts by. Without it, it is text.
- * @property {(row: Row) => void} [onClick] Leads to the timeline.
- * @property {(row: Row) => string} [colour]
+ * @property {(row: Item) => string} text
+ * @property {(row: Item) => number | null} [value] What the column sorts by. Without it, it is text.
+ * @property {(row: Item) => void} [onClick] Leads to the timeline.
+ * @property {(row: Item) => string} [colour]
  * @property {boolean} [hasBar] Whether the value is a fraction, which is also drawn.
  */
 
 /**
- * @template Row
+ * @template Item
  * @typedef {object} Table
  * @property {string} title
- * @property {Row[]} rows
- * @property {Column<Row>[]} columns
- * @property {(row: Row) => string[]} [fullNames] The first is the row's tooltip. A search finds all.
+ * @property {Item[]} rows
+ * @property {Column<Item>[]} columns
+ * @property {(row: Item) => string[]} [fullNames] The first is the row's tooltip. A search finds all.
  * @property {boolean} [isOfWholeRun] Whether a selection leaves the table as it is.
  */
 
 /**
  * A column of figures. A figure that is not known is an empty cell.
- * @type {<Row>(heading: string, value: (row: Row) => number | null, format?: (value: number, row: Row) => string) => Column<Row>}
+ * @type {<Item>(heading: string, value: (row: Item) => number | null, format?: (value: number, row: Item) => string) => Column<Item>}
  */
 export function figureColumn(heading, value, format = formatCount) {
   return {
@@ -43,12 +43,12 @@ export function figureColumn(heading, value, format = formatCount) {
   };
 }
 
-/** @type {<Row>(heading: string, value: (row: Row) => number | null) => Column<Row>} */
+/** @type {<Item>(heading: string, value: (row: Item) => number | null) => Column<Item>} */
 export function timeColumn(heading, value) {
   return figureColumn(heading, value, formatTime);
 }
 
-/** @type {<Row>(heading: string, value: (row: Row) => number | null) => Column<Row>} */
+/** @type {<Item>(heading: string, value: (row: Item) => number | null) => Column<Item>} */
 export function percentColumn(heading, value) {
   return { ...figureColumn(heading, value, formatPercent), hasBar: true };
 }
@@ -59,7 +59,7 @@ export function percentColumn(heading, value) {
 const orders = new Map();
 const collator = new Intl.Collator("en", { numeric: true });
 
-/** @type {<Row>(table: Table<Row>) => Row[]} */
+/** @type {<Item>(table: Table<Item>) => Item[]} */
 function rowsToShow({ title, rows, columns, fullNames }) {
   const wanted = state.matches?.query.text?.toLowerCase() ?? "";
   const textColumns = columns.filter((column) => column.value === undefined);
@@ -97,10 +97,10 @@ function changeOrder(title, heading, isFigure) {
   }
 }
 
-/** @type {<Row>(line: HTMLElement, column: Column<Row>, row: Row) => void} */
+/** @type {<Item>(line: HTMLElement, column: Column<Item>, row: Item) => void} */
 function appendCell(line, { text, value, onClick, colour, hasBar }, row) {
   const cell = append(line, "td", "", value === undefined ? { class: "text" } : {});
-  if (onClick !== undefined && lanes.length > 0) {
+  if (onClick !== undefined && hasTimeline) {
     appendButton(cell, text(row), () => onClick(row), { class: "link" });
   } else {
     cell.textContent = text(row);
@@ -116,7 +116,7 @@ function appendCell(line, { text, value, onClick, colour, hasBar }, row) {
 
 /**
  * Appends a section with a table, unless the table has no rows.
- * @type {<Row>(parent: Element, table: Table<Row>) => void}
+ * @type {<Item>(parent: Element, table: Table<Item>) => void}
  */
 export function appendTable(parent, table) {
   const { title, rows, columns, fullNames, isOfWholeRun } = table;

@@ -1,16 +1,16 @@
 // What keys, buttons and links do to the timeline.
 
 /** @import { Stretch } from "page/model/types.js" */
-/** @import { Mark } from "page/model/lanes.js" */
+/** @import { Mark } from "page/model/rows.js" */
 /** @import { Query } from "page/model/query.js" */
 import { byId } from "page/dom.js";
 import { gapAround } from "page/figures/gaps.js";
 import { report } from "page/model/data.js";
-import { counterpartOf, extent, groups } from "page/model/lanes.js";
+import { counterpartOf, extent, groups } from "page/model/rows.js";
 import { Matches } from "page/model/query.js";
 import { possibleView, state, update, viewAround } from "page/model/state.js";
 import { clamp } from "page/numbers.js";
-import { scrollToLane, shownLanes } from "page/timeline/rows.js";
+import { scrollToRow, shownRows } from "page/timeline/layout.js";
 
 /** A mark that is gone to is zoomed in on if it takes less of the view than this. */
 const MIN_PART_OF_VIEW = 1 / 200;
@@ -58,10 +58,10 @@ export function showAll() {
  * A mark's time. A piece of idle time stands for its whole gap.
  * @type {(mark: Mark) => Stretch}
  */
-export function stretchOf({ lane, index }) {
-  const { device } = lane.group;
+export function stretchOf({ row, index }) {
+  const { device } = row.group;
   const { from, to } =
-    lane.role === "idle" && device !== null ? gapAround(device, index) : lane.marks.stretchAt(index);
+    row.role === "idle" && device !== null ? gapAround(device, index) : row.marks.stretchAt(index);
   return { from, to };
 }
 
@@ -92,8 +92,8 @@ export function goTo(mark) {
     const half = lengthOf(view) / 2;
     view = possibleView({ from: middleOf(stretch) - half, to: middleOf(stretch) + half });
   }
-  if (!shownLanes().includes(mark.lane)) {
-    openGroups = new Set([...openGroups, mark.lane.group]);
+  if (!shownRows().includes(mark.row)) {
+    openGroups = new Set([...openGroups, mark.row.group]);
   }
   update({ mark, view, openGroups });
 }
@@ -124,7 +124,7 @@ export function scrollToTimeline() {
 }
 
 /**
- * Opens the lanes of a process or of a rank, given as `process 4711` or `rank 3`, and scrolls to them.
+ * Opens the rows of a process or of a rank, given as `process 4711` or `rank 3`, and scrolls to them.
  * @type {(title: string) => void}
  */
 export function goToProcess(title) {
@@ -133,10 +133,10 @@ export function goToProcess(title) {
     return process.title === title || `rank ${process.rank}` === title;
   });
   update({ openGroups: new Set([...state.openGroups, ...own]) });
-  const ownLanes = own.flatMap((group) => group.lanes);
-  if (ownLanes.length > 0) {
-    scrollToLane(ownLanes[ownLanes.length - 1]);
-    scrollToLane(ownLanes[0]);
+  const ownRows = own.flatMap((group) => group.rows);
+  if (ownRows.length > 0) {
+    scrollToRow(ownRows[ownRows.length - 1]);
+    scrollToRow(ownRows[0]);
     scrollToTimeline();
   }
 }
@@ -166,33 +166,33 @@ export function stepThroughMatches(direction) {
 }
 
 /**
- * Chooses the next mark on the lane, or the previous one for a `direction` of -1.
+ * Chooses the next mark on the row, or the previous one for a `direction` of -1.
  * @type {(direction: 1 | -1) => void}
  */
-export function stepAlongLane(direction) {
+export function stepAlongRow(direction) {
   if (state.mark === null) {
-    stepAcrossLanes(1);
+    stepAcrossRows(1);
   } else {
-    const { lane, index } = state.mark;
-    goTo({ lane, index: clamp(index + direction, 0, lane.marks.count - 1) });
+    const { row, index } = state.mark;
+    goTo({ row, index: clamp(index + direction, 0, row.marks.count - 1) });
   }
 }
 
 /**
- * Chooses the nearest mark on the lane below, or on the lane above for a `direction` of -1. The first
+ * Chooses the nearest mark on the row below, or on the row above for a `direction` of -1. The first
  * mark that is chosen is a slice in the middle of the view.
  * @type {(direction: 1 | -1) => void}
  */
-export function stepAcrossLanes(direction) {
+export function stepAcrossRows(direction) {
   const { mark, view } = state;
-  const lanes = shownLanes().filter((lane) => lane.marks.count > 0);
-  const lane =
+  const rows = shownRows().filter((row) => row.marks.count > 0);
+  const row =
     mark === null
-      ? (lanes.find(({ role }) => role === "slices") ?? lanes[0])
-      : lanes[lanes.indexOf(mark.lane) + direction];
-  if (lane !== undefined) {
-    const time = middleOf(mark === null ? view : mark.lane.marks.stretchAt(mark.index));
-    goTo({ lane, index: lane.marks.nearest(clamp(time, view.from, view.to)).index });
+      ? (rows.find(({ role }) => role === "slices") ?? rows[0])
+      : rows[rows.indexOf(mark.row) + direction];
+  if (row !== undefined) {
+    const time = middleOf(mark === null ? view : mark.row.marks.stretchAt(mark.index));
+    goTo({ row, index: row.marks.nearest(clamp(time, view.from, view.to)).index });
   }
 }
 

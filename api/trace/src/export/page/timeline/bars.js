@@ -1,4 +1,4 @@
-// Paints a lane's marks as bars, or as their density where they are too narrow for that.
+// Paints a row's marks as bars, or as their density where they are too narrow for that.
 //
 // In a column of pixels that has narrow marks, the solid height is the part of the column's time that
 // they cover, and its colours are a sample of theirs. A pale tint above shows that there is any mark.
@@ -35,8 +35,8 @@ const pixelsOfKinds = Uint32Array.from(colours, (colour) => {
   return toPixel(red, green, blue, 0xff);
 });
 
-/** The columns of one lane, which are written pixel by pixel and then drawn at once. */
-class Strip {
+/** The columns of one row, which are written pixel by pixel and then drawn at once. */
+class PixelColumns {
   static #canvas = document.createElement("canvas");
   #samples = new Uint32Array(MAX_SAMPLES);
 
@@ -79,7 +79,7 @@ class Strip {
 
   /** @type {(context: CanvasRenderingContext2D, top: number, opacity: number) => void} */
   draw(context, top, opacity) {
-    const canvas = Strip.#canvas;
+    const canvas = PixelColumns.#canvas;
     canvas.width = this.image.width;
     canvas.height = this.image.height;
     canvas.getContext("2d")?.putImageData(this.image, 0, 0);
@@ -122,8 +122,8 @@ export function paintMarks(surface, marks, top, height, opacity = 1) {
   const bars = new Set();
   /** @type {(index: number) => boolean} */
   const isBar = (index) => end[index] - start[index] >= MIN_BAR_WIDTH * nanosPerPixel;
-  /** @type {Strip | undefined} */
-  let strip;
+  /** @type {PixelColumns | undefined} */
+  let columns;
 
   let passed = 0;
   for (let x = 0; x < width && passed < count; x++) {
@@ -147,16 +147,16 @@ export function paintMarks(surface, marks, top, height, opacity = 1) {
     if (last >= first) {
       const outside = Math.max(0, from - start[first]) + Math.max(0, end[last] - to);
       const coverage = (covered[last + 1] - covered[first] - outside) / nanosPerPixel;
-      strip ??= new Strip(width, height);
+      columns ??= new PixelColumns(width, height);
       const room = MIN_ROOM * nanosPerPixel;
       const hasRoomBefore = first === 0 || end[first - 1] < start[first] - room;
       const hasRoomAfter = last === count - 1 || start[last + 1] > end[last] + room;
       const isAlone = first === last && hasRoomBefore && hasRoomAfter;
-      strip.paintColumn(x, isAlone ? 1 : coverage, covered, kind, first, last + 1);
+      columns.paintColumn(x, isAlone ? 1 : coverage, covered, kind, first, last + 1);
     }
   }
 
-  strip?.draw(surface.context, top, opacity);
+  columns?.draw(surface.context, top, opacity);
   for (const index of bars) {
     paintBar(surface, marks, index, top, height, opacity);
   }

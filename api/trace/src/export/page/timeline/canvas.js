@@ -1,8 +1,9 @@
 // What all drawing on a canvas needs.
 
 /** @import { Stretch } from "page/model/types.js" */
+import { clamp } from "page/numbers.js";
 
-export const FONT = "11px system-ui, sans-serif";
+const FONT = "11px system-ui, sans-serif";
 
 /** @typedef {Record<"ink" | "faint" | "line" | "paper" | "desk" | "accent", string>} Theme */
 
@@ -46,7 +47,7 @@ export class Surface {
    * @type {(time: number) => number}
    */
   nearXOf(time) {
-    return Math.min(Math.max(this.xOf(time), -4), this.width + 4);
+    return clamp(this.xOf(time), -4, this.width + 4);
   }
 
   /** @type {(colour: string, x: number, y: number, width: number, height: number, opacity?: number) => void} */

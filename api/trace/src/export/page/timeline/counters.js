@@ -1,6 +1,6 @@
-// Paints a lane of memory, power or clock rate as a graph. A column shows the highest value in its time.
+// Paints a row of memory, power or clock rate as a graph. A column shows the highest value in its time.
 
-/** @import { Lane } from "page/model/lanes.js" */
+/** @import { Row } from "page/model/rows.js" */
 /** @import { Surface } from "page/timeline/canvas.js" */
 import { formatBytes, formatCount } from "page/format.js";
 import { kindColour } from "page/model/colours.js";
@@ -12,16 +12,16 @@ const MIN_LABELLED_WIDTH = 70;
 
 /** @typedef {{values: Float64Array, peak: number}} Series */
 
-/** @type {Map<Lane, Series>} */
-const seriesByLane = new Map();
+/** @type {Map<Row, Series>} */
+const seriesByRow = new Map();
 
 /**
- * A lane's values in bytes, watts or megahertz. A value that is not known is negative.
- * @type {(lane: Lane) => Series}
+ * A row's values in bytes, watts or megahertz. A value that is not known is negative.
+ * @type {(row: Row) => Series}
  */
-function seriesOf(lane) {
-  return entryOf(seriesByLane, lane, () => {
-    const { role, marks } = lane;
+function seriesOf(row) {
+  return entryOf(seriesByRow, row, () => {
+    const { role, marks } = row;
     const scale = role === "power" ? 1e-3 : 1;
     const values =
       role === "memory" ? marks.column("inUse") : marks.column(role).map((stored) => (stored - 1) * scale);
@@ -29,7 +29,7 @@ function seriesOf(lane) {
   });
 }
 
-/** @type {(lane: Lane, value: number) => string} */
+/** @type {(row: Row, value: number) => string} */
 function formatValue({ role }, value) {
   if (value < 0) {
     return "unknown";
@@ -37,21 +37,21 @@ function formatValue({ role }, value) {
   return role === "memory" ? formatBytes(value) : `${formatCount(value)} ${role === "power" ? "W" : "MHz"}`;
 }
 
-/** @type {(lane: Lane, index: number) => string} */
-export function formatCounter(lane, index) {
-  return formatValue(lane, seriesOf(lane).values[index]);
+/** @type {(row: Row, index: number) => string} */
+export function formatCounter(row, index) {
+  return formatValue(row, seriesOf(row).values[index]);
 }
 
-/** @type {(lane: Lane) => string} */
-export function formatPeak(lane) {
-  return formatValue(lane, seriesOf(lane).peak);
+/** @type {(row: Row) => string} */
+export function formatPeak(row) {
+  return formatValue(row, seriesOf(row).peak);
 }
 
-/** @type {(surface: Surface, lane: Lane, top: number, height: number) => void} */
-export function paintCounter(surface, lane, top, height) {
+/** @type {(surface: Surface, row: Row, top: number, height: number) => void} */
+export function paintCounter(surface, row, top, height) {
   const { view, width, nanosPerPixel } = surface;
-  const { start, end, kind, count } = lane.marks;
-  const { values, peak } = seriesOf(lane);
+  const { start, end, kind, count } = row.marks;
+  const { values, peak } = seriesOf(row);
   /** @type {(left: number, right: number, index: number) => void} */
   const paintStep = (left, right, index) => {
     if (index >= 0 && values[index] > 0) {
@@ -62,7 +62,7 @@ export function paintCounter(surface, lane, top, height) {
       if (right - left >= MIN_LABELLED_WIDTH) {
         // The label goes on the side of the line that has more room.
         const y = stepHeight > height / 2 ? top + height - 6 : top + 6;
-        surface.write(surface.theme.ink, formatCounter(lane, index), left + 3, y);
+        surface.write(surface.theme.ink, formatCounter(row, index), left + 3, y);
       }
     }
   };
@@ -76,7 +76,7 @@ export function paintCounter(surface, lane, top, height) {
       first++;
     }
     // Memory stays in use after its last change. A reading says nothing of the time after it.
-    const isOver = lane.role !== "memory" && end[first] <= from;
+    const isOver = row.role !== "memory" && end[first] <= from;
     let highest = -1;
     for (let index = first; !isOver && index < count && start[index] < from + nanosPerPixel; index++) {
       if (highest < 0 || values[index] > values[highest]) {

@@ -1,7 +1,7 @@
-// What is said of a mark: on its bar, in its tooltip and in its details.
+// What is said of a mark: on its bar, in its tooltip and beside the plot.
 
 /** @import { Kind, KindOf, Label, SliceKind } from "page/model/types.js" */
-/** @import { Mark } from "page/model/lanes.js" */
+/** @import { Mark } from "page/model/rows.js" */
 /** @import { Marks } from "page/model/marks.js" */
 import { gapAround, placeOf } from "page/figures/gaps.js";
 import {
@@ -17,7 +17,7 @@ import { boundReasons, kinds, labels, paths, sites } from "page/model/data.js";
 import { sumOf } from "page/numbers.js";
 import { formatCounter } from "page/timeline/counters.js";
 
-/** @typedef {[name: string, value: string]} Fact */
+/** @typedef {[name: string, value: string]} Detail */
 
 /** @type {(kind: Kind) => boolean} */
 export function isUpperBound(kind) {
@@ -37,10 +37,10 @@ export function shortNameOf(marks, index) {
 }
 
 /**
- * A fact, or none if its value is not known.
- * @type {<T>(name: string, value: T | null, format: (value: T) => string) => Fact[]}
+ * A detail, or none if its value is not known.
+ * @type {<T>(name: string, value: T | null, format: (value: T) => string) => Detail[]}
  */
-function factIfKnown(name, value, format) {
+function detailIfKnown(name, value, format) {
   return value === null ? [] : [[name, format(value)]];
 }
 
@@ -56,77 +56,81 @@ function formatPath(path) {
   return (parent === null ? "" : `${formatPath(parent)} › `) + formatRangeName(paths[path]);
 }
 
-/** @type {(mark: Mark, kind: SliceKind, nanos: number) => Fact[]} */
-function sliceFacts({ lane: { marks }, index }, { shape, bound, work, site, isForeign }, nanos) {
+/** @type {(mark: Mark, kind: SliceKind, nanos: number) => Detail[]} */
+function sliceDetails({ row: { marks }, index }, { shape, bound, work, site, isForeign }, nanos) {
   const bytes = marks.optionalAt("bytes", index);
   const hasBandwidth = bytes !== null && nanos > 0 && work !== "prefetch";
   return [
-    ...factIfKnown("upper bound", bound, (reason) => boundReasons[reason]),
-    ...factIfKnown("queued", isForeign ? null : marks.column("queued")[index], formatTime),
-    ...factIfKnown(work === "prefetch" ? "asked for" : "size", bytes, formatBytes),
-    ...factIfKnown("bandwidth", hasBandwidth ? bytes / nanos : null, (rate) =>
+    ...detailIfKnown("upper bound", bound, (reason) => boundReasons[reason]),
+    ...detailIfKnown("queued", isForeign ? null : marks.column("queued")[index], formatTime),
+    ...detailIfKnown(work === "prefetch" ? "asked for" : "size", bytes, formatBytes),
+    ...detailIfKnown("bandwidth", hasBandwidth ? bytes / nanos : null, (rate) =>
       atLeastIf(bound !== null, `${rate.toFixed(2)} GB/s`),
     ),
-    ...factIfKnown("launch", shape, ({ grid, block }) => `grid ${grid.join("×")}, block ${block.join("×")}`),
-    ...factIfKnown(
+    ...detailIfKnown(
+      "launch",
+      shape,
+      ({ grid, block }) => `grid ${grid.join("×")}, block ${block.join("×")}`,
+    ),
+    ...detailIfKnown(
       "takes",
       shape,
       (of) => `${of.registers} registers, ${formatBytes(of.localMemory)} local memory`,
     ),
-    ...factIfKnown("range", marks.optionalAt("path", index), formatPath),
-    ...factIfKnown("source", site, formatWholeSite),
+    ...detailIfKnown("range", marks.optionalAt("path", index), formatPath),
+    ...detailIfKnown("source", site, formatWholeSite),
   ];
 }
 
-/** @type {(mark: Mark, kind: KindOf<"range">) => Fact[]} */
-function rangeFacts({ lane: { marks }, index }, kind) {
+/** @type {(mark: Mark, kind: KindOf<"range">) => Detail[]} */
+function rangeDetails({ row: { marks }, index }, kind) {
   return [
     ["device time", atMostIf(kind.isUpperBound, formatTime(marks.column("deviceTime")[index]))],
     ["commands", formatCount(marks.column("commands")[index])],
-    ...factIfKnown("inside", paths[kind.path].parent, formatPath),
-    ...factIfKnown("source", kind.site, formatWholeSite),
-    ...factIfKnown("end", kind.hasEnded ? null : "the program never ended it", String),
+    ...detailIfKnown("inside", paths[kind.path].parent, formatPath),
+    ...detailIfKnown("source", kind.site, formatWholeSite),
+    ...detailIfKnown("end", kind.hasEnded ? null : "the program never ended it", String),
   ];
 }
 
-/** @type {(mark: Mark) => Fact[]} */
-function gapFacts({ lane, index }) {
-  if (lane.group.device === null) {
+/** @type {(mark: Mark) => Detail[]} */
+function gapDetails({ row, index }) {
+  if (row.group.device === null) {
     return [];
   }
-  const gap = gapAround(lane.group.device, index);
+  const gap = gapAround(row.group.device, index);
   return [
     ["whole gap", `${formatTime(sumOf(gap.causes, (cause) => cause.ns))} idle`],
     ["between", `${labels[gap.before.label].short} → ${labels[gap.after.label].short}`],
     ["causes", gap.causes.map(({ name, ns }) => `${name} ${formatTime(ns)}`).join(", ")],
-    ...factIfKnown("source", placeOf(gap), String),
+    ...detailIfKnown("source", placeOf(gap), String),
   ];
 }
 
-/** @type {(mark: Mark, kind: Kind, nanos: number) => Fact[]} */
-function factsOfKind(mark, kind, nanos) {
-  const { lane, index } = mark;
+/** @type {(mark: Mark, kind: Kind, nanos: number) => Detail[]} */
+function detailsOfKind(mark, kind, nanos) {
+  const { row, index } = mark;
   switch (kind.type) {
     case "slice":
-      return sliceFacts(mark, kind, nanos);
+      return sliceDetails(mark, kind, nanos);
     case "range":
-      return rangeFacts(mark, kind);
+      return rangeDetails(mark, kind);
     case "idle":
-      return gapFacts(mark);
+      return gapDetails(mark);
     case "call":
-      return factIfKnown("source", kind.site, formatWholeSite);
+      return detailIfKnown("source", kind.site, formatWholeSite);
     case "driverCall":
       return [
-        ...factIfKnown("size", lane.marks.optionalAt("bytes", index), formatBytes),
-        ...factIfKnown("allocated at", kind.site, formatWholeSite),
+        ...detailIfKnown("size", row.marks.optionalAt("bytes", index), formatBytes),
+        ...detailIfKnown("allocated at", kind.site, formatWholeSite),
       ];
     case "paging": {
-      const amount = lane.marks.column("amount")[index];
+      const amount = row.marks.column("amount")[index];
       const what = kind.isMigration ? formatBytes(amount) : `${formatCount(amount)} faults`;
-      return [["amount", `${what} in ${formatTime(lane.marks.column("busy")[index])}`]];
+      return [["amount", `${what} in ${formatTime(row.marks.column("busy")[index])}`]];
     }
     case "reading":
-      return factIfKnown("throttled by", kind.throttle === "none" ? null : kind.throttle, String);
+      return detailIfKnown("throttled by", kind.throttle === "none" ? null : kind.throttle, String);
     default:
       return [];
   }
@@ -135,27 +139,25 @@ function factsOfKind(mark, kind, nanos) {
 /** @type {Partial<Record<Kind["type"], string>>} */
 const TITLE_PREFIXES = { call: "Submitting ", wall: "Host: ", idle: "Idle: ", busy: "Device " };
 
-/** @type {(mark: Mark) => {title: string, facts: Fact[], kind: Kind, label: Label | null}} */
+/** @type {(mark: Mark) => {title: string, details: Detail[], kind: Kind, label: Label | null}} */
 export function describe(mark) {
-  const { lane, index } = mark;
-  const kind = kinds[lane.marks.kind[index]];
-  const { from, to } = lane.marks.stretchAt(index);
-  const name = lane.isCounter
-    ? `${lane.title}: ${formatCounter(lane, index)}`
-    : shortNameOf(lane.marks, index);
-  const isLastOfMemory = kind.type === "memory" && index === lane.marks.count - 1;
-  /** @type {Fact[]} */
-  const facts = [
-    ...factIfKnown("duration", isLastOfMemory ? null : to - from, (nanos) =>
+  const { row, index } = mark;
+  const kind = kinds[row.marks.kind[index]];
+  const { from, to } = row.marks.stretchAt(index);
+  const name = row.isCounter ? `${row.title}: ${formatCounter(row, index)}` : shortNameOf(row.marks, index);
+  const isLastOfMemory = kind.type === "memory" && index === row.marks.count - 1;
+  /** @type {Detail[]} */
+  const details = [
+    ...detailIfKnown("duration", isLastOfMemory ? null : to - from, (nanos) =>
       atMostIf(isUpperBound(kind), formatTime(nanos)),
     ),
-    ...factsOfKind(mark, kind, to - from),
+    ...detailsOfKind(mark, kind, to - from),
     ["start", formatInstant(from)],
-    ["lane", lane === lane.group.lanes[0] ? lane.title : `${lane.group.title}, ${lane.title}`],
+    ["row", row === row.group.rows[0] ? row.title : `${row.group.title}, ${row.title}`],
   ];
   return {
     title: (TITLE_PREFIXES[kind.type] ?? "") + name,
-    facts,
+    details,
     kind,
     label: "label" in kind ? labels[kind.label] : null,
   };

@@ -23,10 +23,10 @@ const KEYS = new Map([
 
 /** These work only while the plot has the focus. Elsewhere they scroll the page. */
 const ARROWS = new Map([
-  ["arrowleft", () => actions.stepAlongLane(-1)],
-  ["arrowright", () => actions.stepAlongLane(1)],
-  ["arrowup", () => actions.stepAcrossLanes(-1)],
-  ["arrowdown", () => actions.stepAcrossLanes(1)],
+  ["arrowleft", () => actions.stepAlongRow(-1)],
+  ["arrowright", () => actions.stepAlongRow(1)],
+  ["arrowup", () => actions.stepAcrossRows(-1)],
+  ["arrowdown", () => actions.stepAcrossRows(1)],
 ]);
 
 export function listenToKeys() {

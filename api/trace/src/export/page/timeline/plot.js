@@ -1,18 +1,18 @@
 // The timeline's main canvas. It is only as high as its scrolling element, to whose top it sticks, and
-// it draws only the lanes in view.
+// it draws only the rows in view.
 
-/** @import { Mark } from "page/model/lanes.js" */
+/** @import { Mark } from "page/model/rows.js" */
 /** @import { Stretch } from "page/model/types.js" */
-/** @import { Row } from "page/timeline/rows.js" */
+/** @import { RowBox } from "page/timeline/layout.js" */
 import { byId } from "page/dom.js";
 import { formatTime } from "page/format.js";
-import { counterpartOf } from "page/model/lanes.js";
+import { counterpartOf } from "page/model/rows.js";
 import { state, watch } from "page/model/state.js";
 import { lengthOf, stretchOf } from "page/timeline/actions.js";
 import { paintMarks, underline } from "page/timeline/bars.js";
 import { drawOnDemand, Surface } from "page/timeline/canvas.js";
 import { paintCounter } from "page/timeline/counters.js";
-import { rowOf, rowsBetween, RULER_HEIGHT } from "page/timeline/rows.js";
+import { boxesBetween, boxOf, RULER_HEIGHT } from "page/timeline/layout.js";
 import { paintRuler, paintSelection, shade, ticksOf } from "page/timeline/ruler.js";
 
 /** The opacity of the marks that a query does not match. */
@@ -20,24 +20,24 @@ const DIMMED = 0.3;
 
 export const plot = /** @type {HTMLCanvasElement} */ (byId("plot"));
 
-/** @type {(surface: Surface, row: Row) => void} */
-function paintRow(surface, { lane, top, height }) {
+/** @type {(surface: Surface, box: RowBox) => void} */
+function paintRow(surface, { row, top, height }) {
   const { matches, openGroups } = state;
   const barTop = top + 3;
   const barHeight = height - 6;
-  if (lane.isCounter) {
-    paintCounter(surface, lane, barTop, barHeight);
+  if (row.isCounter) {
+    paintCounter(surface, row, barTop, barHeight);
   } else {
-    paintMarks(surface, lane.marks, barTop, barHeight, matches?.query.roles.includes(lane.role) ? DIMMED : 1);
+    paintMarks(surface, row.marks, barTop, barHeight, matches?.query.roles.includes(row.role) ? DIMMED : 1);
   }
 
-  const shown = matches?.byLane.get(lane)?.shown;
-  if (shown !== undefined && !lane.isCounter) {
+  const shown = matches?.byRow.get(row)?.shown;
+  if (shown !== undefined && !row.isCounter) {
     paintMarks(surface, shown, barTop, barHeight);
   }
-  // The row of a closed group shows where the lanes that it hides have matches.
-  for (const source of openGroups.has(lane.group) ? [lane] : lane.group.lanes) {
-    const found = matches?.byLane.get(source);
+  // The row of a closed group shows where the rows that it hides have matches.
+  for (const source of openGroups.has(row.group) ? [row] : row.group.rows) {
+    const found = matches?.byRow.get(source);
     if (found !== undefined) {
       underline(surface, found.shown, top + height - 2);
     }
@@ -49,7 +49,7 @@ function paintRow(surface, { lane, top, height }) {
  * @type {(surface: Surface, mark: Mark, stretch: Stretch, lineWidth: number) => [number, number]}
  */
 function outline(surface, mark, { from, to }, lineWidth) {
-  const { top, height } = rowOf(mark.lane);
+  const { top, height } = boxOf(mark.row);
   const left = surface.nearXOf(from);
   surface.context.strokeStyle = surface.theme.ink;
   surface.context.lineWidth = lineWidth;
@@ -76,9 +76,9 @@ function draw(chosen) {
   plot.style.height = `${byId("scroller").clientHeight}px`;
   const surface = new Surface(plot, state.view);
   const { theme, width, height } = surface;
-  const rows = rowsBetween(RULER_HEIGHT, height);
-  for (const { lane, top, height: rowHeight } of rows) {
-    if (lane === lane.group.lanes[0]) {
+  const boxes = boxesBetween(RULER_HEIGHT, height);
+  for (const { row, top, height: rowHeight } of boxes) {
+    if (row === row.group.rows[0]) {
       surface.fill(theme.desk, 0, top, width, rowHeight);
       surface.fill(theme.line, 0, top, width, 1);
     }
@@ -91,13 +91,13 @@ function draw(chosen) {
   for (const { x } of ticks) {
     surface.fill(theme.line, x, 0, 1, height, 0.6);
   }
-  for (const row of rows) {
-    paintRow(surface, row);
+  for (const box of boxes) {
+    paintRow(surface, box);
   }
   if (chosen !== null) {
     paintChosen(surface, chosen);
   }
-  // The ruler covers a lane that is scrolled partly out of view.
+  // The ruler covers a row that is scrolled partly out of view.
   paintRuler(surface, ticks);
   if (selection !== null) {
     paintSelection(surface, selection);

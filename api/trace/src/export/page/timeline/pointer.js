@@ -1,6 +1,6 @@
 // The mouse and the finger on the plot.
 
-/** @import { Lane, Mark } from "page/model/lanes.js" */
+/** @import { Row, Mark } from "page/model/rows.js" */
 /** @import { Gesture } from "page/timeline/drag.js" */
 import { append, byId } from "page/dom.js";
 import { state, update, watch } from "page/model/state.js";
@@ -9,12 +9,12 @@ import { fit, lengthOf, moveBy, select, zoom } from "page/timeline/actions.js";
 import { describe } from "page/timeline/describe.js";
 import { onDrag } from "page/timeline/drag.js";
 import { plot } from "page/timeline/plot.js";
-import { rowsBetween, RULER_HEIGHT } from "page/timeline/rows.js";
+import { boxesBetween, RULER_HEIGHT } from "page/timeline/layout.js";
 
 /** How many pixels the pointer may be from a mark and still point at it, or snap to its edge. */
 const TOLERANCE = 4;
-/** The tooltip has only the first facts of a mark. The details have all. */
-const TOOLTIP_FACTS = 3;
+/** The tooltip has only the first details of a mark. The panel beside the plot has all. */
+const TOOLTIP_DETAILS = 3;
 
 /** @type {MouseEvent | null} The pointer's latest event, while the pointer is on the plot. */
 let hover = null;
@@ -33,22 +33,22 @@ export function pointedTime() {
   return hover === null ? undefined : timeAt(hover);
 }
 
-/** @type {(event: MouseEvent) => Lane | undefined} */
-function laneAt(event) {
+/** @type {(event: MouseEvent) => Row | undefined} */
+function rowAt(event) {
   const y = event.clientY - plot.getBoundingClientRect().top;
-  return y < RULER_HEIGHT ? undefined : rowsBetween(y, y)[0]?.lane;
+  return y < RULER_HEIGHT ? undefined : boxesBetween(y, y)[0]?.row;
 }
 
 /** @type {(event: MouseEvent) => Mark | null} */
 function markAt(event) {
-  const lane = laneAt(event);
-  if (lane === undefined || lane.marks.count === 0) {
+  const row = rowAt(event);
+  if (row === undefined || row.marks.count === 0) {
     return null;
   }
   const time = timeAt(event);
-  const { index, distance } = lane.marks.nearest(time);
-  const isStillInUse = lane.role === "memory" && time > lane.marks.start[index];
-  return distance <= TOLERANCE * nanosPerPixel() || isStillInUse ? { lane, index } : null;
+  const { index, distance } = row.marks.nearest(time);
+  const isStillInUse = row.role === "memory" && time > row.marks.start[index];
+  return distance <= TOLERANCE * nanosPerPixel() || isStillInUse ? { row, index } : null;
 }
 
 /**
@@ -61,7 +61,7 @@ function snappedTimeAt(event) {
   if (mark === null) {
     return time;
   }
-  const { from, to } = mark.lane.marks.stretchAt(mark.index);
+  const { from, to } = mark.row.marks.stretchAt(mark.index);
   const edge = Math.abs(time - from) < Math.abs(time - to) ? from : to;
   return Math.abs(time - edge) <= TOLERANCE * nanosPerPixel() ? edge : time;
 }
@@ -72,7 +72,7 @@ function snappedTimeAt(event) {
  */
 function beginGesture(down) {
   const click = () => update({ mark: markAt(down) });
-  if (down.shiftKey || down.button === 1 || (down.pointerType === "touch" && laneAt(down) !== undefined)) {
+  if (down.shiftKey || down.button === 1 || (down.pointerType === "touch" && rowAt(down) !== undefined)) {
     const grabbed = timeAt(down);
     return { click, move: (event) => moveBy(grabbed - timeAt(event)) };
   }
@@ -112,10 +112,10 @@ function showTooltip(event) {
   if (event === null || mark === null) {
     return;
   }
-  const { title, facts } = describe(mark);
+  const { title, details } = describe(mark);
   tooltip.replaceChildren();
   append(tooltip, "b", title);
-  for (const [name, value] of facts.slice(0, TOOLTIP_FACTS)) {
+  for (const [name, value] of details.slice(0, TOOLTIP_DETAILS)) {
     append(tooltip, "div", `${name}: ${value}`);
   }
   // Near the window's right edge the text would wrap, so the width is measured at the left edge.

@@ -1,10 +1,10 @@
-// The ruler above the lanes, and the measure of a selection.
+// The ruler above the rows, and the measure of a selection.
 
 /** @import { Stretch } from "page/model/types.js" */
 /** @import { Surface } from "page/timeline/canvas.js" */
 import { formatTime } from "page/format.js";
 import { clamp } from "page/numbers.js";
-import { RULER_HEIGHT } from "page/timeline/rows.js";
+import { RULER_HEIGHT } from "page/timeline/layout.js";
 
 /**
  * Writes the time of a tick, with enough decimals to tell ticks `step` apart.
@@ -51,7 +51,7 @@ export function paintRuler(surface, ticks) {
 }
 
 /**
- * Shades a stretch of time. This comes before the lanes, whose colours it would change.
+ * Shades a stretch of time. This comes before the rows, whose colours it would change.
  * @type {(surface: Surface, stretch: Stretch) => void}
  */
 export function shade(surface, { from, to }) {

@@ -1,4 +1,4 @@
-//! Puts a process's marks on lanes, and packs those as `PackedProcess` in `page/model/types.d.ts`.
+//! Puts a process's marks on rows, and packs those as `PackedProcess` in `page/model/types.d.ts`.
 
 use std::cmp::Reverse;
 use std::io;
@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 use super::columns::{Archive, MarkColumns};
 use super::kinds::{Kind, Kinds};
 use super::process::{
-    HEAP_COLUMNS, HostLane, Mark, PAGING_COLUMNS, ProcessMarks, READING_COLUMNS, SLICE_COLUMNS,
+    HEAP_COLUMNS, HostRow, Mark, PAGING_COLUMNS, ProcessMarks, READING_COLUMNS, SLICE_COLUMNS,
 };
 use crate::read::{FullSummary, Labels, Origin, Span};
 use crate::report::pieces::{Piece, PieceFinder, Share};
 
-/// The most lanes over which a thread's overlapping marks of one sort are spread.
+/// The most rows over which a thread's overlapping marks of one sort are spread.
 const MAX_LEVELS: usize = 32;
 
 /// Packs the processes of one run.
@@ -45,10 +45,10 @@ impl Packer<'_> {
         marks.credit_ranges();
         let pieces = self.find_pieces(marks.pieces, summary, complete_until);
 
-        let mut lanes = Vec::new();
-        for ((thread, lane), mut marks) in marks.host {
+        let mut rows = Vec::new();
+        for ((thread, row), mut marks) in marks.on_host {
             marks.sort_by_key(|mark| (mark.span.start, Reverse(mark.span.end)));
-            if lane == HostLane::Driver {
+            if row == HostRow::Driver {
                 // A call that is part of another one of its kind says nothing new.
                 marks.dedup_by(|inner, outer| {
                     inner.kind == outer.kind && inner.span.end < outer.span.end
@@ -56,31 +56,37 @@ impl Packer<'_> {
             }
             for (number, level) in (1..).zip(without_overlaps(marks)) {
                 let suffix = if number == 1 { String::new() } else { format!(" ({number})") };
-                let title = format!("thread {thread} {}{suffix}", lane.name());
-                lanes.push(self.lane(&title, lane.name(), None, &level, lane.columns())?);
+                let title = format!("thread {thread} {}{suffix}", row.name());
+                rows.push(self.pack_row(&title, row.name(), None, &level, row.columns())?);
             }
         }
 
-        let mut rows: Vec<_> = marks.rows.into_iter().collect();
-        rows.sort_by_key(|&(id, _)| summary.rows[id as usize].order());
-        for (id, marks) in rows {
+        let mut on_devices: Vec<_> = marks.on_devices.into_iter().collect();
+        on_devices.sort_by_key(|&(id, _)| summary.rows[id as usize].order());
+        for (id, marks) in on_devices {
             let row = &summary.rows[id as usize];
             let (role, columns) = match row.origin {
                 Origin::Paging(_) => ("paging", PAGING_COLUMNS),
                 _ => ("slices", SLICE_COLUMNS),
             };
-            lanes.push(self.lane(&row.title(), role, Some(row.track.device), &marks, columns)?);
+            rows.push(self.pack_row(
+                &row.title(),
+                role,
+                Some(row.track.device),
+                &marks,
+                columns,
+            )?);
         }
 
         let mut heaps: Vec<_> = marks.heaps.into_iter().collect();
         heaps.sort_by_key(|(heap, _)| heap.title());
         for (heap, steps) in heaps {
             let title = format!("memory: {}", heap.title());
-            lanes.push(self.lane(&title, "memory", heap.device, &steps, HEAP_COLUMNS)?);
+            rows.push(self.pack_row(&title, "memory", heap.device, &steps, HEAP_COLUMNS)?);
         }
         for (device, mut readings) in marks.readings {
             readings.sort_by_key(|reading| reading.span);
-            lanes.push(self.lane(
+            rows.push(self.pack_row(
                 "sensors",
                 "readings",
                 Some(device),
@@ -100,11 +106,11 @@ impl Packer<'_> {
             }));
         }
         Ok(json!({
-            "lanes": lanes,
+            "rows": rows,
             "devices": devices,
             "wall": self.archive.add(pieces.wall)?,
             "billed": self.archive.add(pieces.billed)?,
-            "unlisted": self.marks(&marks.unlisted, &[])?,
+            "unlisted": self.pack_marks(&marks.unlisted, &[])?,
         }))
     }
 
@@ -144,7 +150,7 @@ impl Packer<'_> {
         pieces
     }
 
-    fn lane(
+    fn pack_row(
         &mut self,
         title: &str,
         role: &str,
@@ -152,12 +158,11 @@ impl Packer<'_> {
         marks: &[Mark],
         columns: &[&'static str],
     ) -> io::Result<Value> {
-        Ok(
-            json!({"title": title, "role": role, "device": device, "marks": self.marks(marks, columns)?}),
-        )
+        let marks = self.pack_marks(marks, columns)?;
+        Ok(json!({"title": title, "role": role, "device": device, "marks": marks}))
     }
 
-    fn marks(&mut self, marks: &[Mark], columns: &[&'static str]) -> io::Result<Value> {
+    fn pack_marks(&mut self, marks: &[Mark], columns: &[&'static str]) -> io::Result<Value> {
         let mut list = MarkColumns::new(self.origin_ns, columns);
         for mark in marks {
             list.push(mark.span, mark.kind, &mark.values);
@@ -166,8 +171,8 @@ impl Packer<'_> {
     }
 }
 
-/// Puts each mark on the first lane that is free at its start. The marks come in the order of their
-/// starts. Those that find none of [`MAX_LEVELS`] lanes free overlap on the last.
+/// Puts each mark on the first row that is free at its start. The marks come in the order of their
+/// starts. Those that find none of [`MAX_LEVELS`] rows free overlap on the last.
 fn without_overlaps(marks: Vec<Mark>) -> Vec<Vec<Mark>> {
     let mut levels: Vec<Vec<Mark>> = Vec::new();
     for mark in marks {

@@ -1,9 +1,9 @@
-// The strip above the plot. It shows the whole run, and where in it the view is.
+// The minimap above the plot. It shows the whole run, and where in it the view is.
 
 import { byId } from "page/dom.js";
 import { formatTime } from "page/format.js";
 import { partColour } from "page/model/colours.js";
-import { extent, lanesWithRole } from "page/model/lanes.js";
+import { extent, rowsWithRole } from "page/model/rows.js";
 import { possibleView, state, update, watch } from "page/model/state.js";
 import { entryOf, sumOf } from "page/numbers.js";
 import { lengthOf, moveBy } from "page/timeline/actions.js";
@@ -12,14 +12,14 @@ import { drawOnDemand, Surface } from "page/timeline/canvas.js";
 import { onDrag } from "page/timeline/drag.js";
 
 const WALL_HEIGHT = 6;
-/** With more devices or more lanes with matches than this, an even sample of them is drawn. */
-const MAX_LANES = 32;
+/** With more devices or more rows with matches than this, an even sample of them is drawn. */
+const MAX_ROWS = 32;
 
-const canvas = /** @type {HTMLCanvasElement} */ (byId("overview"));
+const canvas = /** @type {HTMLCanvasElement} */ (byId("minimap"));
 
 /** @type {<T>(items: T[]) => T[]} */
 function sampleOf(items) {
-  const stride = Math.ceil(items.length / MAX_LANES);
+  const stride = Math.ceil(items.length / MAX_ROWS);
   return items.filter((_, index) => index % stride === 0);
 }
 
@@ -29,7 +29,7 @@ const useByWidth = new Map();
 /** @type {(surface: Surface) => number[]} */
 function useByColumn({ width, nanosPerPixel }) {
   return entryOf(useByWidth, width, () => {
-    const devices = sampleOf(lanesWithRole("busy"));
+    const devices = sampleOf(rowsWithRole("busy"));
     /** @type {(x: number) => number} */
     const busyUntil = (x) =>
       sumOf(devices, ({ marks }) => marks.coveredUntil(extent.from + x * nanosPerPixel));
@@ -43,7 +43,7 @@ function useByColumn({ width, nanosPerPixel }) {
 function draw() {
   const surface = new Surface(canvas, extent);
   const { theme, width, height } = surface;
-  paintMarks(surface, lanesWithRole("wall")[0].marks, 0, WALL_HEIGHT);
+  paintMarks(surface, rowsWithRole("wall")[0].marks, 0, WALL_HEIGHT);
   const floor = height - 3;
   for (const [x, use] of useByColumn(surface).entries()) {
     if (use > 0) {
@@ -51,7 +51,7 @@ function draw() {
       surface.fill(partColour("busy"), x, floor - columnHeight, 1, columnHeight);
     }
   }
-  for (const { shown } of sampleOf([...(state.matches?.byLane.values() ?? [])])) {
+  for (const { shown } of sampleOf([...(state.matches?.byRow.values() ?? [])])) {
     underline(surface, shown, floor);
   }
   if (state.selection !== null) {
@@ -74,7 +74,7 @@ function timeAt(event) {
   return extent.from + ((event.clientX - box.left) / box.width) * lengthOf(extent);
 }
 
-export function showOverview() {
+export function showMinimap() {
   byId("whole").textContent = `${formatTime(lengthOf(extent))} in all`;
   watch(["view", "selection", "matches"], drawOnDemand(canvas, draw));
   // A drag moves the view if it begins there, and otherwise says what the view is to show.

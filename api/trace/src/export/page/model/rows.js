@@ -1,25 +1,25 @@
-// The run's processes, devices and lanes. A lane is one line of the timeline. The lanes of a host or of
-// a device are a group, whose first lane sums the others up.
+// The run's processes, devices and rows. A row is one line of the timeline. The rows of a host or of
+// a device are a group, whose first row sums the others up.
 
-/** @import { PackedLane, PackedProcess, Stretch } from "page/model/types.js" */
+/** @import { PackedRow, PackedProcess, Stretch } from "page/model/types.js" */
 import { kinds, packedProcesses, report } from "page/model/data.js";
 import { kindsAs, Marks } from "page/model/marks.js";
 import { maxOf, minOf } from "page/numbers.js";
 
-/** @typedef {Exclude<PackedLane["role"], "readings"> | "wall" | "busy" | "idle" | "power" | "clock"} Role */
+/** @typedef {Exclude<PackedRow["role"], "readings"> | "wall" | "busy" | "idle" | "power" | "clock"} Role */
 /** @typedef {{id: number, name: string, executions: Marks, idle: Marks, readings?: Marks}} DeviceMarks */
 /** @typedef {{wall: Marks, billed: Marks, unlisted: Marks, devices: DeviceMarks[]}} ProcessMarks */
-/** @typedef {{title: string, hint: string, process: number, device: DeviceMarks | null, lanes: Lane[]}} Group */
-/** @typedef {{lane: Lane, index: number}} Mark */
+/** @typedef {{title: string, hint: string, process: number, device: DeviceMarks | null, rows: Row[]}} Group */
+/** @typedef {{row: Row, index: number}} Mark */
 
 const BUSY_KIND = kinds.push({ type: "busy", name: "busy" }) - 1;
 
-/** @type {Lane[]} From top to bottom. */
-export const lanes = [];
+/** @type {Row[]} From top to bottom. */
+export const rows = [];
 /** @type {Group[]} */
 export const groups = [];
 
-export class Lane {
+export class Row {
   /** @type {Marks | undefined} */
   #marks;
   #makeMarks;
@@ -31,12 +31,12 @@ export class Lane {
    * @param {() => Marks} makeMarks
    */
   constructor(group, role, title, makeMarks) {
-    /** The lane's index in `lanes`. */
-    this.id = lanes.length;
+    /** The row's index in `rows`. */
+    this.id = rows.length;
     this.group = group;
     this.role = role;
     this.title = title;
-    /** Whether the lane is a graph of a value, and not a line of bars. */
+    /** Whether the row is a graph of a value, and not a line of bars. */
     this.isCounter = role === "memory" || role === "power" || role === "clock";
     this.#makeMarks = makeMarks;
   }
@@ -48,10 +48,10 @@ export class Lane {
 }
 
 /** @type {(group: Group, role: Role, title: string, makeMarks: () => Marks) => void} */
-function addLane(group, role, title, makeMarks) {
-  const lane = new Lane(group, role, title, makeMarks);
-  lanes.push(lane);
-  group.lanes.push(lane);
+function addRow(group, role, title, makeMarks) {
+  const row = new Row(group, role, title, makeMarks);
+  rows.push(row);
+  group.rows.push(row);
 }
 
 /**
@@ -81,17 +81,17 @@ function busyTimes({ start, end, kind, count }) {
   });
 }
 
-/** @type {(group: Group, packedLanes: PackedLane[]) => void} */
-function addPackedLanes(group, packedLanes) {
-  for (const { role, title, marks: packed } of packedLanes) {
+/** @type {(group: Group, packedRows: PackedRow[]) => void} */
+function addPackedRows(group, packedRows) {
+  for (const { role, title, marks: packed } of packedRows) {
     const marks = Marks.unpack(packed);
     if (role !== "readings") {
-      addLane(group, role, title, () => marks);
+      addRow(group, role, title, () => marks);
     } else if (group.device !== null) {
       group.device.readings = marks;
       for (const sensor of /** @type {const} */ (["power", "clock"])) {
         if (marks.column(sensor).some((stored) => stored > 0)) {
-          addLane(group, sensor, sensor, () => marks);
+          addRow(group, sensor, sensor, () => marks);
         }
       }
     }
@@ -104,33 +104,33 @@ function unpackProcess(packed, process) {
   const prefix = report.processes.length > 1 ? `${title} ` : "";
   /** @type {(name: string, hint: string, device: DeviceMarks | null) => Group} */
   const addGroup = (name, hint, device) => {
-    const group = { title: prefix + name, hint, process, device, lanes: [] };
+    const group = { title: prefix + name, hint, process, device, rows: [] };
     groups.push(group);
     return group;
   };
-  /** @type {(device: number | null) => PackedLane[]} */
-  const lanesOf = (device) => packed.lanes.filter((lane) => lane.device === device);
+  /** @type {(device: number | null) => PackedRow[]} */
+  const rowsOf = (device) => packed.rows.filter((row) => row.device === device);
 
   const wall = Marks.unpack(packed.wall);
   const hostGroup = addGroup("host", `${title} on ${host}`, null);
-  addLane(hostGroup, "wall", hostGroup.title, () => wall);
-  addPackedLanes(hostGroup, lanesOf(null));
+  addRow(hostGroup, "wall", hostGroup.title, () => wall);
+  addPackedRows(hostGroup, rowsOf(null));
 
   const devices = packed.devices.map(({ name, executions, idle }, id) => {
     const device = { id, name, executions: Marks.unpack(executions), idle: Marks.unpack(idle) };
-    if (lanesOf(id).some((lane) => lane.role !== "readings") || executions.count > 0) {
+    if (rowsOf(id).some((row) => row.role !== "readings") || executions.count > 0) {
       const group = addGroup(`device ${id}`, name, device);
-      addLane(group, "busy", group.title, () => busyTimes(device.executions));
-      addPackedLanes(
+      addRow(group, "busy", group.title, () => busyTimes(device.executions));
+      addPackedRows(
         group,
-        lanesOf(id).filter(({ role }) => role === "slices"),
+        rowsOf(id).filter(({ role }) => role === "slices"),
       );
       if (idle.count > 0) {
-        addLane(group, "idle", "idle", () => device.idle);
+        addRow(group, "idle", "idle", () => device.idle);
       }
-      addPackedLanes(
+      addPackedRows(
         group,
-        lanesOf(id).filter(({ role }) => role !== "slices"),
+        rowsOf(id).filter(({ role }) => role !== "slices"),
       );
     }
     return device;
@@ -141,13 +141,16 @@ function unpackProcess(packed, process) {
 /** In the order of the report's processes. */
 export const processMarks = packedProcesses.map(unpackProcess);
 
+/** False for a summary, which has no single commands to draw. */
+export const hasTimeline = rows.length > 0;
+
 /** @type {() => Stretch} */
 function findExtent() {
   // A page of a part of a run has the memory of the whole run.
   const isTimed = (/** @type {{role: string}} */ { role }) => role !== "memory";
   const lists = packedProcesses.flatMap((process) => [
     process.wall,
-    ...process.lanes.filter(isTimed).map((lane) => lane.marks),
+    ...process.rows.filter(isTimed).map((row) => row.marks),
   ]);
   const to = Math.max(
     1000,
@@ -156,32 +159,32 @@ function findExtent() {
   if (report.filter === null) {
     return { from: 0, to };
   }
-  const first = minOf(lanes.filter(isTimed), ({ marks }) => marks.start[0] ?? Infinity);
+  const first = minOf(rows.filter(isTimed), ({ marks }) => marks.start[0] ?? Infinity);
   return { from: Math.max(0, Math.min(first, to - 1000)), to };
 }
 
 /** The time that the timeline can show. */
 export const extent = findExtent();
 
-/** @type {(role: Role) => Lane[]} */
-export function lanesWithRole(role) {
-  return lanes.filter((lane) => lane.role === role);
+/** @type {(role: Role) => Row[]} */
+export function rowsWithRole(role) {
+  return rows.filter((row) => row.role === role);
 }
 
 /**
  * For a slice, the call that submitted it. For a call, its slice, or the first of them.
  * @type {(mark: Mark) => Mark | null}
  */
-export function counterpartOf({ lane, index }) {
-  if (lane.role !== "slices" && lane.role !== "calls") {
+export function counterpartOf({ row, index }) {
+  if (row.role !== "slices" && row.role !== "calls") {
     return null;
   }
-  const command = lane.marks.column("command")[index];
-  for (const other of lanesWithRole(lane.role === "slices" ? "calls" : "slices")) {
+  const command = row.marks.column("command")[index];
+  for (const other of rowsWithRole(row.role === "slices" ? "calls" : "slices")) {
     const found =
-      other.group.process === lane.group.process ? other.marks.column("command").indexOf(command) : -1;
+      other.group.process === row.group.process ? other.marks.column("command").indexOf(command) : -1;
     if (found >= 0) {
-      return { lane: other, index: found };
+      return { row: other, index: found };
     }
   }
   return null;
