@@ -16,7 +16,8 @@ use urtick_trace::Options;
 use urtick_trace::range::{RangeFact, Trigger};
 use urtick_trace::switches::Switches;
 
-use crate::session::{self, LOCK_TIMEOUT, Output};
+use crate::output::Output;
+use crate::session::{self, LOCK_TIMEOUT};
 
 /// The times that the delay and the duration leave. They count from the start of the first adapter.
 static WINDOW: OnceLock<Range<HostTime>> = OnceLock::new();
@@ -101,7 +102,8 @@ impl Gate {
         }
         let Some(_writing) = self.writing.try_lock_for(LOCK_TIMEOUT) else { return };
         let count = switches.count();
-        for time in switches.times(self.switches_written.swap(count, Relaxed), count) {
+        let already_written = self.switches_written.swap(count, Relaxed);
+        for time in switches.times(already_written, count) {
             // A signal may have come before this process existed.
             self.output.write(RangeFact::Switch(time.max(self.created.0)));
         }

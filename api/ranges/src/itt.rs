@@ -119,8 +119,7 @@ fn implementation_of(name: &CStr) -> Option<*const c_void> {
 }
 
 fn scope(domain: Option<&Domain>) -> Scope {
-    let domain = domain.map_or(0, |domain| std::ptr::from_ref(domain).addr());
-    Scope { interface: Interface::Itt, domain }
+    Scope::of_domain(Interface::Itt, domain)
 }
 
 fn key<'a>(domain: Option<&'a Domain>, name: Option<&'a StringHandle>) -> Key<'a> {

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | [`nvtx`], `kokkos`, `itt`, `roctx` | each interface's C functions |
 //! | `session` | begins and ends ranges, and has them written |
+//! | `open_range`, `output` | a range that has begun, and the trace that it is written to |
 //! | `threads` | each thread's stack of pushed ranges, and its ended ones |
 //! | `started` | the ranges that any thread may end |
 //! | `names`, `strings` | bounded tables of the program's texts |
@@ -17,6 +18,8 @@ mod itt;
 mod kokkos;
 mod names;
 pub mod nvtx;
+mod open_range;
+mod output;
 mod roctx;
 mod session;
 mod started;
@@ -44,5 +47,10 @@ struct Scope {
 impl Scope {
     const fn without_domain(interface: Interface) -> Self {
         Self { interface, domain: 0 }
+    }
+
+    /// The scope of a domain's handle. `None` is the interface's default domain.
+    fn of_domain<T>(interface: Interface, handle: Option<&T>) -> Self {
+        Self { interface, domain: handle.map_or(0, |handle| std::ptr::from_ref(handle).addr()) }
     }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 use urtick_trace::range::{self, MAX_NAMES, NameKind, OTHER_NAMES, RangeFact, Selector};
 
-use crate::session::Output;
+use crate::output::Output;
 
 /// The size of the hash table. It has room for [`MAX_NAMES`] of each kind, and never fills up.
 const SLOTS: usize = (3 * MAX_NAMES).next_power_of_two();

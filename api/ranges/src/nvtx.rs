@@ -117,8 +117,7 @@ unsafe fn fill(callbacks: &Callbacks, module: c_int, functions: &[(usize, *const
 }
 
 fn scope(domain: Domain) -> Scope {
-    let domain = domain.map_or(0, |domain| std::ptr::from_ref(domain).addr());
-    Scope { interface: Interface::Nvtx, domain }
+    Scope::of_domain(Interface::Nvtx, domain)
 }
 
 fn key(domain: Domain, text: &[u8]) -> Key<'_> {

@@ -3,21 +3,21 @@
 use std::io::{self, Write};
 use std::num::NonZeroU32;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use urtick_driver::{HostTime, spawn_without_signals};
-use urtick_runtime::{TraceStacks, start_trace_source};
-use urtick_trace::fact::Fact;
-use urtick_trace::range::{Instance, InstanceWithStack, RangeFact, State};
-use urtick_trace::record::Interval;
-use urtick_trace::{FullLevel, Level, Options, Recorder};
+use urtick_runtime::TraceStacks;
+use urtick_trace::range::{InstanceWithStack, RangeFact, State};
+use urtick_trace::{FullLevel, Level, Options};
 
 use crate::Scope;
 use crate::gate::Gate;
 use crate::names::{Name, Names};
+use crate::open_range::OpenRange;
+use crate::output::Output;
 use crate::started::{RangeId, Started};
 use crate::threads::Threads;
 
@@ -38,50 +38,6 @@ static IS_FORKED: AtomicBool = AtomicBool::new(false);
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static AT_EXIT: extern "C" fn() = close_at_exit;
-
-/// Where facts about ranges go.
-#[derive(Clone)]
-pub struct Output(Arc<Recorder>);
-
-impl Output {
-    pub fn write(&self, fact: RangeFact) {
-        self.0.push_fact(&Fact::Range(fact));
-    }
-
-    /// Writes ranges that `thread` has begun.
-    pub fn write_instances(&self, thread: u32, instances: Vec<InstanceWithStack>) {
-        self.write(RangeFact::InstancesWithStacks(thread, instances));
-    }
-}
-
-/// A range that has begun.
-pub struct OpenRange {
-    name: u32,
-    number: u64,
-    start: HostTime,
-    stack: Option<NonZeroU32>,
-    /// Whether the capture was on when the range began. Otherwise the range is not written.
-    is_captured: bool,
-    /// Whether the range keeps the capture on.
-    is_trigger: bool,
-    /// Whether the trace knows that the range is open.
-    is_announced: bool,
-}
-
-impl OpenRange {
-    /// The record of the range as open, unless that is not wanted or has been given before. It lets
-    /// the trace of a killed program show where the program was.
-    pub fn announce(&mut self) -> Option<InstanceWithStack> {
-        let was_announced = std::mem::replace(&mut self.is_announced, true);
-        self.instance(self.start, State::Open).filter(|_| !was_announced)
-    }
-
-    fn instance(&self, end: HostTime, state: State) -> Option<InstanceWithStack> {
-        let span = Interval { start: self.start.0, length: end.0.saturating_sub(self.start.0) };
-        let instance = Instance { name: self.name, number: self.number, span, state };
-        self.is_captured.then_some((instance, self.stack))
-    }
-}
 
 pub struct Session {
     pub names: Names,
@@ -136,7 +92,7 @@ extern "C" fn close_at_exit() {
     if SESSION.get().is_some() {
         with(|session| {
             session.write_news();
-            session.output.0.end(0);
+            session.output.end();
         });
     }
 }
@@ -145,7 +101,7 @@ impl Session {
     fn new(options: &Options) -> Result<Self, Box<dyn std::error::Error>> {
         // SAFETY: the handler only stores to an atomic, and the library is never unloaded.
         unsafe { libc::pthread_atfork(None, None, Some(note_fork)) };
-        let output = Output(start_trace_source(options)?);
+        let output = Output::start(options)?;
         let has_lines = options.full_level() != FullLevel::Summary;
         let session = Self {
             names: Names::new(options.range.clone(), output.clone()),
@@ -166,7 +122,7 @@ impl Session {
 
     /// Begins a range on the calling thread's stack. Returns how many of the scope's enclose it.
     pub fn push(&self, scope: Scope, name: &Name) -> u32 {
-        let stack = self.stack();
+        let stack = self.call_stack();
         let mut log = self.threads.current();
         let range = self.begin(name, stack);
         let is_captured = range.is_captured;
@@ -196,15 +152,17 @@ impl Session {
 
     /// Begins a range that any thread may [`stop`](Self::stop).
     pub fn start(&self, id: RangeId, name: &Name) {
-        let range = self.begin(name, self.stack());
+        let range = self.begin(name, self.call_stack());
         self.started.insert(id, urtick_driver::thread_id(), range, &self.output);
         self.note_news();
     }
 
+    /// Ends a range that [`start`](Self::start) began.
     pub fn stop(&self, id: RangeId) {
         let now = HostTime::now();
         let Some((thread, range)) = self.started.remove(id) else {
-            return self.count_stray_end(now);
+            self.count_stray_end(now);
+            return;
         };
         let is_same_thread = thread == urtick_driver::thread_id();
         let state = if is_same_thread { State::Ended } else { State::EndedOnOtherThread };
@@ -218,10 +176,10 @@ impl Session {
         }
     }
 
-    /// The number of the calling thread's stack. Unwinding a new one takes the dynamic linker's lock,
-    /// so the caller holds none.
-    fn stack(&self) -> Option<NonZeroU32> {
-        self.stacks.as_ref()?.current(&self.output.0)
+    /// The number of the calling thread's call stack. Unwinding a new one takes the dynamic linker's
+    /// lock, so the caller holds none.
+    fn call_stack(&self) -> Option<NonZeroU32> {
+        self.output.current_stack(self.stacks.as_ref()?)
     }
 
     fn begin(&self, name: &Name, stack: Option<NonZeroU32>) -> OpenRange {
@@ -254,8 +212,10 @@ impl Session {
         }
     }
 
-    /// Has what the caller has just left under a lock written soon. The writing thread clears the
-    /// flag before it takes that lock, so a caller that it has missed finds the flag clear.
+    /// Wakes the writing thread, after the caller has left something to write under a lock.
+    ///
+    /// The writing thread clears `has_news` before it takes that lock. So if it has missed what the
+    /// caller left, the caller finds `has_news` clear, and wakes it again.
     fn note_news(&self) {
         if !self.has_news.load(Relaxed) {
             let _lock = self.news_lock.lock();

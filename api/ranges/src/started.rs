@@ -4,7 +4,9 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::Scope;
-use crate::session::{LOCK_TIMEOUT, OpenRange, Output};
+use crate::open_range::OpenRange;
+use crate::output::Output;
+use crate::session::LOCK_TIMEOUT;
 
 /// With this many ranges open, the program is taken to have forgotten them, and all are given up as
 /// never ended.
@@ -25,7 +27,7 @@ impl RangeId {
     }
 }
 
-/// Each open range, after the thread that began it.
+/// For each id, the thread that began the range, and the range.
 type OpenRanges = FxHashMap<RangeId, (u32, OpenRange)>;
 
 #[derive(Default)]

@@ -12,7 +12,9 @@ use parking_lot::{Mutex, MutexGuard};
 use urtick_trace::range::InstanceWithStack;
 
 use crate::Scope;
-use crate::session::{self, LOCK_TIMEOUT, OpenRange, Output};
+use crate::open_range::OpenRange;
+use crate::output::Output;
+use crate::session::{self, LOCK_TIMEOUT};
 
 /// With this many ranges on a stack, the program is taken to have forgotten its pops, and the outer
 /// half is given up as never ended.
@@ -54,7 +56,7 @@ impl Log {
         level
     }
 
-    /// Takes the innermost range of a scope off the stack, and returns it after its level.
+    /// Takes the innermost range of a scope off the stack, and returns its level and the range.
     pub fn pop(&mut self, scope: Scope) -> Option<(u32, OpenRange)> {
         let index = self.stack.iter().rposition(|pushed| pushed.scope == scope)?;
         let Pushed { level, range, .. } = self.stack.remove(index);
