@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use urtick_trace::export::kineto::{self, Steps};
-use urtick_trace::export::{csv, memory, perfetto, ranges, sensors};
+use urtick_trace::export::{csv, empty, memory, perfetto, ranges, sensors};
 use urtick_trace::range::Selector;
 use urtick_trace::read::{FullSummary, Labels, Progress, Run};
 
@@ -63,7 +63,14 @@ pub fn run(run: &Run, format: ExportFormat, step_flags: &StepFlags, output: &Pat
             "urtick: HTA's steps are the ranges {name:?}: --step NAME or --no-steps changes that"
         )?;
     }
-    for warning in run.full_warnings(&summaries) {
+    let why_empty = match format {
+        ExportFormat::Perfetto | ExportFormat::Kineto => None,
+        ExportFormat::Csv => empty::why_no_slices(&summaries),
+        ExportFormat::Memory => empty::why_no_memory(run, &summaries),
+        ExportFormat::Ranges => empty::why_no_ranges(run, &summaries),
+        ExportFormat::Sensors => empty::why_no_readings(run, &summaries),
+    };
+    for warning in why_empty.into_iter().chain(run.full_warnings(&summaries)) {
         writeln!(io::stderr(), "urtick: {warning}")?;
     }
     Ok(())

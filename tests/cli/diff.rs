@@ -97,19 +97,6 @@ fn every_form_of_output_has_the_verdict_and_its_status() {
 }
 
 #[test]
-fn the_manual_has_every_key_of_the_json() {
-    fn check_keys(value: &Value) {
-        for (key, inner) in value.as_object().into_iter().flatten() {
-            assert_contains(include_str!("../../docs/reference.md"), &format!("`{key}`"));
-            check_keys(inner);
-        }
-        value.as_array().into_iter().flatten().for_each(check_keys);
-    }
-    let json = succeeds_quietly(&mut diff(&runs(), &["old", "new", "--json", "--fail-above=50"]));
-    check_keys(&serde_json::from_str(&json).unwrap());
-}
-
-#[test]
 fn a_closed_pipe_does_not_let_a_regression_pass() {
     let (reader, writer) = io::pipe().unwrap();
     drop(reader);

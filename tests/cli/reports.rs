@@ -265,6 +265,19 @@ fn an_export_warns_of_what_the_trace_lacks() {
 }
 
 #[test]
+fn an_export_without_rows_says_why_in_one_line() {
+    for (format, cause) in
+        [("memory", "allocations"), ("ranges", "ranges"), ("sensors", "readings")]
+    {
+        let arguments = ["export", STORED_TRACE, "--format", format, "-o", "-"];
+        let printed = succeeds(urtick(0).args(arguments));
+        assert_eq!((printed.stdout.lines().count(), printed.stderr.lines().count()), (1, 1));
+        assert_starts_with(&printed.stderr, "urtick: The export has no rows: ");
+        assert_contains(&printed.stderr, &format!("version 1 has no {cause}"));
+    }
+}
+
+#[test]
 fn the_default_report_fits_a_screen_and_begins_with_the_wall_time() {
     const SCREEN_LINES: usize = 60;
     let text = succeeds_quietly(urtick(0).args(["report", STORED_V2_TRACE]));

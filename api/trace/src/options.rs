@@ -105,7 +105,9 @@ impl Choice for bool {
 }
 
 /// Where the times of work on a device come from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Timer {
     /// Activity records for a fine trace where they can be had, and markers for all else.

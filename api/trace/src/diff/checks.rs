@@ -9,7 +9,7 @@ use super::row::ENOUGH_RUNS;
 use super::{Diff, Row, Runs};
 use crate::options::Choice;
 use crate::read::names::printable;
-use crate::{Error, FullLevel, Result};
+use crate::{Error, FullLevel, Result, Timer};
 
 const SIDE_NAMES: [&str; 2] = ["before", "after"];
 /// The most warnings of one side's own reports that are passed on.
@@ -27,7 +27,7 @@ pub struct Side {
     /// The devices' product names.
     pub devices: Vec<String>,
     /// The devices' timers.
-    pub timers: Vec<String>,
+    pub timers: Vec<Timer>,
     /// The traces' levels of detail.
     pub levels: Vec<String>,
     /// The numbers of processes that the runs have.
@@ -174,7 +174,11 @@ impl Checks {
             }
         };
         check("devices", |run| list(&run.devices), "A change need not be the program's.");
-        check("timers", |run| list(&run.timers), "Short kernels and copies differ for that alone.");
+        check(
+            "timers",
+            |run| list_timers(&run.timers),
+            "Short kernels and copies differ for that alone.",
+        );
         check(
             "numbers of processes",
             |run| run.processes.to_string(),
@@ -255,6 +259,10 @@ impl Checks {
             ));
         }
     }
+}
+
+pub(super) fn list_timers<'a>(timers: impl IntoIterator<Item = &'a Timer>) -> String {
+    Vec::from_iter(timers.into_iter().map(|timer| timer.title())).join(" and ")
 }
 
 fn list(names: &BTreeSet<String>) -> String {

@@ -103,7 +103,7 @@ pub(super) struct RunFigures {
     pub format_version: u16,
     pub programs: BTreeSet<String>,
     pub devices: BTreeSet<String>,
-    pub timers: BTreeSet<String>,
+    pub timers: BTreeSet<Timer>,
     /// The boot ids of the machines that the run was on.
     pub boots: BTreeSet<String>,
     pub processes: usize,
@@ -149,8 +149,8 @@ impl RunFigures {
     fn of(run: &Run, report: &FullReport) -> Self {
         let processes = &report.processes;
         let workers = processes.iter().filter(|process| !process.devices.is_empty());
-        let timers: BTreeSet<String> = report.devices().flat_map(timers_of).collect();
-        let has_markers = timers.contains(Timer::Markers.title());
+        let timers: BTreeSet<Timer> = report.devices().flat_map(timers_of).collect();
+        let has_markers = timers.contains(&Timer::Markers);
         let wall = wall_parts(processes);
         let totals = totals(report, &wall, has_markers);
         let (nested_ranges, flat_ranges) = ranges(&report.ranges, &totals[ALL_DEVICE_WORK]);
@@ -180,10 +180,10 @@ impl RunFigures {
 }
 
 /// A trace of version 1 names no timer, and was timed by markers.
-fn timers_of(device: &FullDevice) -> Vec<String> {
+fn timers_of(device: &FullDevice) -> Vec<Timer> {
     match device.timers.as_slice() {
-        [] => vec![Timer::Markers.title().into()],
-        timers => timers.iter().map(|used| used.timer.title().into()).collect(),
+        [] => vec![Timer::Markers],
+        timers => timers.iter().map(|used| used.timer).collect(),
     }
 }
 

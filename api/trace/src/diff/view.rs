@@ -3,6 +3,7 @@
 //! All text here is safe to print on a terminal. Each item's comment says if its text can hold a name
 //! or a path from the user, which Markdown and HTML have to escape.
 
+use super::checks::list_timers;
 use super::{Diff, Gate, Outcome, Row, Sample, Side, Status, Table};
 use crate::options::Choice;
 use crate::report::{bytes, time};
@@ -134,8 +135,8 @@ fn describe(side: &Side) -> String {
         [count] if count > 1 => format!(" with {count} processes"),
         _ => String::new(),
     };
-    let [programs, devices, timers] =
-        [&side.programs, &side.devices, &side.timers].map(|names| names.join(" and "));
+    let [programs, devices] = [&side.programs, &side.devices].map(|names| names.join(" and "));
+    let timers = list_timers(&side.timers);
     format!("{runs} of {programs}{processes} on {devices}, timed by {timers}")
 }
 

@@ -149,7 +149,7 @@ impl<'a> Arguments<'a> {
         self.add_as("grid_occupancy_percent", "est. achieved occupancy %", with_grid);
         self.add_as("occupancy_percent", "theoretical occupancy %", percent(occupancy.theoretical));
         if let Some(limit) = occupancy.limit {
-            self.add_as("occupancy_limit", "occupancy limit", Value::Text(limit.title()));
+            self.add_as("occupancy_limit", "occupancy limit", Value::Text(limit.name()));
         }
     }
 }

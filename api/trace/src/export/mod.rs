@@ -1,6 +1,7 @@
 //! Writes a run in other formats.
 
 pub mod csv;
+pub mod empty;
 mod events;
 pub mod html;
 pub mod kineto;

@@ -10,8 +10,8 @@ use crate::Result;
 use crate::read::{FullItem, FullSummary, Progress, Run};
 
 /// The header, which names the fields of [`CsvRow`] in their order.
-const COLUMNS: &str = "rank pid thread name number depth start_ns end_ns duration_ns commands \
-    device_ns function file line";
+const COLUMNS: &str = "rank pid thread name number depth start_ns end_ns duration_ns has_ended \
+    commands device_ns device_is_upper_bound function file line";
 
 #[derive(Serialize)]
 struct CsvRow<'a> {
@@ -24,8 +24,10 @@ struct CsvRow<'a> {
     start_ns: u64,
     end_ns: u64,
     duration_ns: u64,
+    has_ended: bool,
     commands: u64,
     device_ns: u64,
+    device_is_upper_bound: bool,
     function: Option<&'a str>,
     file: Option<&'a str>,
     line: Option<u32>,
@@ -47,8 +49,10 @@ pub fn write(run: &Run, progress: Progress<'_>, out: impl Write) -> Result<Vec<F
             start_ns: range.span.start,
             end_ns: range.span.end,
             duration_ns: range.span.length(),
+            has_ended: range.has_ended,
             commands: range.commands,
             device_ns: range.device_ns,
+            device_is_upper_bound: range.device_is_upper_bound,
             function: site.and_then(|site| site.function.as_deref()),
             file: site.and_then(|site| site.file.as_deref()),
             line: site.and_then(|site| site.line),

@@ -10,7 +10,8 @@ use crate::fact::Throttle;
 use crate::read::{DeviceReading, FullItem, FullSummary, Progress, Run};
 
 /// The header, which names the fields of [`CsvRow`] in their order.
-const COLUMNS: &str = "rank pid device start_ns end_ns power_w energy_j clock_mhz throttle";
+const COLUMNS: &str =
+    "rank pid device start_ns end_ns power_w energy_j energy_ns clock_mhz throttle";
 
 #[derive(Serialize)]
 struct CsvRow {
@@ -21,6 +22,8 @@ struct CsvRow {
     end_ns: u64,
     power_w: Option<f64>,
     energy_j: Option<f64>,
+    /// The time that `energy_j` covers. The counter is read less often than the other sensors.
+    energy_ns: Option<u64>,
     clock_mhz: Option<u32>,
     throttle: Option<Throttle>,
 }
@@ -37,6 +40,7 @@ pub fn write(run: &Run, progress: Progress<'_>, out: impl Write) -> Result<Vec<F
             end_ns: span.end,
             power_w: reading.power_mw.map(|milliwatts| f64::from(milliwatts) / 1e3),
             energy_j: reading.energy.map(|(millijoules, _)| millijoules as f64 / 1e3),
+            energy_ns: reading.energy.map(|(_, nanos)| nanos),
             clock_mhz: reading.clock_mhz,
             throttle: reading.throttle,
         });

@@ -46,6 +46,13 @@ pub struct FullSummary {
     pub(crate) totals: ProcessTotals,
 }
 
+impl FullSummary {
+    /// Whether the process could use an NVIDIA GPU.
+    pub(crate) fn has_cuda_device(&self) -> bool {
+        self.devices.iter().any(|device| device.platform.contains("CUDA"))
+    }
+}
+
 impl Deref for FullSummary {
     type Target = Summary;
 

@@ -64,7 +64,7 @@ pub(crate) use ranges::{MAX_DEPTH as MAX_RANGE_DEPTH, MAX_INSTANCES as MAX_RANGE
 pub use records::Records;
 pub(crate) use reorder::MAX_TIMER_SKEW_NS;
 pub use run::Run;
-pub(crate) use selection::{ChosenPart, Windows};
+pub(crate) use selection::{ChosenPart, Contents, Windows};
 pub use sites::{Site, SiteId, Sites};
 pub(crate) use titles::title_of_ranks;
 

@@ -24,6 +24,15 @@ pub enum Limit {
 }
 
 impl Limit {
+    /// One word for the limit, as in the report's JSON and in the exports.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::GroupSize => "group_size",
+            Self::Registers => "registers",
+            Self::LocalMemory => "local_memory",
+        }
+    }
+
     /// The limit's name for the user.
     pub fn title(self) -> &'static str {
         match self {

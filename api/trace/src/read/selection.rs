@@ -34,6 +34,31 @@ pub(crate) struct ChosenPart {
     pub has_work: bool,
     /// When the first kernel began, chosen or not.
     pub first_kernel_start: Option<u64>,
+    /// What the whole file has, chosen or not.
+    pub recorded: Contents,
+    /// What the walk gave.
+    pub chosen: Contents,
+}
+
+/// Which of the subjects that have a CSV file of their own occur among some items.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Contents {
+    pub has_slices: bool,
+    pub has_memory: bool,
+    pub has_ranges: bool,
+    pub has_readings: bool,
+}
+
+impl Contents {
+    fn add(&mut self, item: &FullItem<'_>) {
+        match item {
+            FullItem::Slice(_) | FullItem::Paging(_) => self.has_slices = true,
+            FullItem::Memory(_) => self.has_memory = true,
+            FullItem::Range(_) => self.has_ranges = true,
+            FullItem::Reading(_) => self.has_readings = true,
+            _ => {}
+        }
+    }
 }
 
 /// The chosen times of one process.
@@ -114,6 +139,7 @@ impl<'a, F: FnMut(FullItem<'_>, &Labels)> Gate<'a, F> {
     }
 
     pub fn pass(&mut self, item: FullItem<'_>, labels: &Labels) {
+        self.part.recorded.add(&item);
         if let FullItem::Slice(slice) = item
             && matches!(slice.work, Work::Kernel(_))
         {
@@ -189,6 +215,7 @@ impl<'a, F: FnMut(FullItem<'_>, &Labels)> Gate<'a, F> {
             _ => true,
         };
         if is_chosen {
+            self.part.chosen.add(&item);
             (self.consume)(item, labels);
         } else {
             (self.consume)(FullItem::LeftOut { item: &item, is_in_chosen_time: true }, labels);

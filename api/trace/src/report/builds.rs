@@ -63,7 +63,7 @@ impl SlowBuilds {
         // Threads may have built at once, or while a device was busy.
         let saving_ns = saving_ns.min(process.wall_part(Part::Building)).min(process.slack_ns());
         self.saving_ns = self.saving_ns.saturating_add(saving_ns);
-        self.is_on_cuda |= process.summary.devices.iter().any(|it| it.platform.contains("CUDA"));
+        self.is_on_cuda |= process.summary.has_cuda_device();
 
         let executions = activity.streams.iter().flat_map(|stream| &stream.executions);
         let later_kernels = executions.filter(|it| it.is_kernel && it.span.start >= build.end);

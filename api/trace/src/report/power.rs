@@ -32,7 +32,7 @@ pub struct Power {
     pub mean_clock_mhz: Option<f64>,
     /// The lowest reading of that rate.
     pub min_clock_mhz: Option<u32>,
-    /// The highest rate that the device can have.
+    /// The highest rate that the device can have, which no reading need have reached.
     pub max_clock_mhz: Option<u32>,
     /// The mean of that rate while the device was throttled.
     pub throttled_clock_mhz: Option<f64>,

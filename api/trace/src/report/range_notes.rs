@@ -43,7 +43,7 @@ fn irregularity_note(processes: &[FullProcess]) -> Option<String> {
         ),
         (
             format!("Ranges counted as \"{OTHER_NAMES}\", as a process keeps {MAX_NAMES} names"),
-            total(|ranges| ranges.unnamed),
+            total(|ranges| ranges.beyond_name_limit),
         ),
         (
             format!(

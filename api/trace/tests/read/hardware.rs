@@ -151,6 +151,18 @@ fn the_report_and_the_exports_have_a_kernels_resources() {
 }
 
 #[test]
+fn a_limit_has_one_word_in_the_csv_and_among_an_events_arguments() {
+    for (work, word) in
+        [(launch(200, 32, 16, 0), "group_size"), (launch(200, 256, 32, 64 << 10), "local_memory")]
+    {
+        let exports = Exports::of_trace(&trace_with(&run_on("9.0", work, true)));
+        assert!(exports.csv.lines().last().unwrap().contains(word), "{}", exports.csv);
+        let argument = format!(r#""occupancy limit":"{word}""#);
+        assert!(exports.kineto.contains(&argument), "{}", exports.kineto);
+    }
+}
+
+#[test]
 fn low_occupancy_is_a_finding_with_its_cause() {
     for (work, cause, saving_us) in [
         (launch(25, 256, 32, 0), "its grid is 25 × 256 work-items, for 100 compute units", 4370),
@@ -205,8 +217,15 @@ fn report_with(throttle: Throttle, energies: [Option<(u64, u64)>; 2]) -> FullRep
 fn readings_are_exported_apart_from_the_commands() {
     let exports = Exports::of_trace(&trace_with(&run_with(Throttle::Power, [None; 2])));
     let rows: Vec<_> = exports.sensors.lines().skip(1).collect();
-    assert!(rows.len() == 2 && rows[1].contains(",700.0,,1000,"), "{rows:?}");
+    assert!(rows.len() == 2 && rows[1].contains(",700.0,,,1000,"), "{rows:?}");
     assert!(exports.csv.lines().skip(1).all(|row| row.contains(",kernel,")), "{}", exports.csv);
+}
+
+#[test]
+fn an_exported_energy_comes_with_the_time_that_it_covers() {
+    let entries = run_with(Throttle::None, [None, Some((5000, 10_000 * US))]);
+    let sensors = Exports::of_trace(&trace_with(&entries)).sensors;
+    assert!(sensors.contains(",5000000,10000000,700.0,5.0,10000000,"), "{sensors}");
 }
 
 #[test]

@@ -54,8 +54,8 @@ fn each_heap_has_its_peak_and_the_usm_that_was_never_freed() {
     assert_eq!(figures(heap(&report, "device 0")), (150, 3, 30));
     assert_eq!(figures(heap(&report, "pinned host")), (7, 1, 7));
     let device = &report.processes[0].memory.heaps[0];
-    assert_eq!(device.peak_ns, 2 * US);
-    let steps: Vec<_> = device.timeline.iter().map(|step| (step.ns / US, step.bytes)).collect();
+    assert_eq!(device.peak_at_ns, 2 * US);
+    let steps: Vec<_> = device.timeline.iter().map(|step| (step.at_ns / US, step.bytes)).collect();
     assert_eq!(steps, [(1, 100), (2, 150), (4, 50), (5, 80)]);
 }
 

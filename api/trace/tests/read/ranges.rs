@@ -181,6 +181,18 @@ fn the_exports_have_ranges_and_keep_their_names_text() {
 }
 
 #[test]
+fn the_csv_marks_a_range_that_never_ended_and_a_time_that_is_a_bound() {
+    let contended =
+        by_markers(submitted(kernel(0), place(1, 1), 15..15, 16..18), Accuracy::Contended);
+    let instances = [ended(STEP, 1, 10..20), open_at(FORCES, 1, 30)];
+    let csv = Exports::of_trace(&trace_on(THREAD, &instances, &[contended])).ranges;
+
+    let rows: Vec<&str> = csv.lines().skip(1).collect();
+    assert!(rows[0].ends_with(",true,1,2000,true,,,"), "{csv}");
+    assert!(rows[1].ends_with(",false,0,0,false,,,"), "{csv}");
+}
+
+#[test]
 fn htas_steps_are_the_outermost_loop_that_has_most_commands() {
     let found = |instances: &[Instance]| {
         let commands = [11, 21, 31, 41].map(|at| launch(at, 1));

@@ -10,7 +10,8 @@ mod places;
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
 
 use super::submission::Submission;
 use super::{Bound, FullSummary, Labels, Lifetime, Role, SiteId, Span};
@@ -61,7 +62,7 @@ pub struct IrregularRanges {
     /// Ranges that one thread started and another ended.
     pub cross_thread: u64,
     /// Ranges that are counted as [`OTHER_NAMES`].
-    pub unnamed: u64,
+    pub beyond_name_limit: u64,
     /// Ranges that the reader leaves out, because there are too many or they are nested too deeply.
     pub left_out: u64,
 }
@@ -71,6 +72,7 @@ pub struct IrregularRanges {
 #[non_exhaustive]
 pub struct Capture {
     /// What switched the capture. A range's name may hold any characters.
+    #[serde(flatten, serialize_with = "trigger_and_range")]
     pub trigger: Trigger,
     /// How often the capture was switched on.
     pub count: u64,
@@ -79,6 +81,18 @@ pub struct Capture {
     /// When the capture was on, in the order of time.
     #[serde(skip)]
     pub spans: Vec<Span>,
+}
+
+/// Writes a trigger as two keys, so that the type of neither depends on the trigger's kind.
+fn trigger_and_range<S: Serializer>(trigger: &Trigger, serializer: S) -> Result<S::Ok, S::Error> {
+    let (kind, range) = match trigger {
+        Trigger::Range(selector) => ("range", Some(selector)),
+        Trigger::Signal => ("signal", None),
+    };
+    let mut keys = serializer.serialize_map(Some(2))?;
+    keys.serialize_entry("trigger", kind)?;
+    keys.serialize_entry("range", &range)?;
+    keys.end()
 }
 
 /// The `parent` of an instance that no other encloses.
@@ -167,7 +181,7 @@ impl Ranges {
                 self.irregular.unended += u64::from(instance.state == State::Open);
                 self.irregular.cross_thread +=
                     u64::from(instance.state == State::EndedOnOtherThread);
-                self.irregular.unnamed += u64::from(name.text == OTHER_NAMES);
+                self.irregular.beyond_name_limit += u64::from(name.text == OTHER_NAMES);
                 let range = RangeSlice {
                     name,
                     name_id: name_ids[usize::from(instance.name)],

@@ -5,7 +5,7 @@ mod timeline;
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::{FullFinding, FullProcess, bytes, sum, time};
 use crate::fact::Purpose;
@@ -36,7 +36,7 @@ pub struct HeapLine {
     #[serde(flatten)]
     pub usage: Usage,
     /// When the peak was first reached, counted from the report's origin.
-    pub peak_ns: u64,
+    pub peak_at_ns: u64,
     /// The bytes in use over time.
     pub timeline: Vec<MemoryStep>,
 }
@@ -46,7 +46,7 @@ pub struct HeapLine {
 #[non_exhaustive]
 pub struct AllocationSite {
     /// The place. All allocations of the heap whose place is not known share a line without one.
-    #[serde(flatten)]
+    #[serde(flatten, serialize_with = "site_or_nulls")]
     pub site: Option<Site>,
     /// The heap, and the figures of the allocations.
     #[serde(flatten)]
@@ -54,6 +54,11 @@ pub struct AllocationSite {
     /// [`CallTimes::usual_ns`] of the allocations and frees.
     #[serde(skip)]
     usual_ns: u64,
+}
+
+/// Gives a line without a place the same keys as the others.
+fn site_or_nulls<S: Serializer>(site: &Option<Site>, serializer: S) -> Result<S::Ok, S::Error> {
+    site.as_ref().unwrap_or(&Site { function: None, file: None, line: None }).serialize(serializer)
 }
 
 /// The figures of some allocations of one heap.
@@ -211,7 +216,7 @@ impl MemoryTally {
         for (heap, (totals, timeline)) in self.heaps {
             report.heaps.push(HeapLine {
                 usage: totals.usage(heap, has_all_frees),
-                peak_ns: totals.peak_time.saturating_sub(self.origin_ns),
+                peak_at_ns: totals.peak_time.saturating_sub(self.origin_ns),
                 timeline: timeline.steps,
             });
         }

@@ -10,7 +10,7 @@ const MAX_STEPS: usize = 256;
 #[non_exhaustive]
 pub struct MemoryStep {
     /// When the first of them happened, counted from the report's origin.
-    pub ns: u64,
+    pub at_ns: u64,
     /// The bytes in use after the last, and so until the next step.
     pub bytes: u64,
     /// The most bytes in use after any of them.
@@ -25,10 +25,10 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
-    pub fn add(&mut self, ns: u64, bytes: u64) {
+    pub fn add(&mut self, at_ns: u64, bytes: u64) {
         // Threads write their changes in an order that can differ a little from their times'.
-        let ns = self.steps.last().map_or(ns, |last| last.ns.max(ns));
-        self.push(MemoryStep { ns, bytes, max_bytes: bytes });
+        let at_ns = self.steps.last().map_or(at_ns, |last| last.at_ns.max(at_ns));
+        self.push(MemoryStep { at_ns, bytes, max_bytes: bytes });
         while self.steps.len() > MAX_STEPS {
             self.merged_bits += 1;
             for step in std::mem::take(&mut self.steps) {
@@ -39,7 +39,7 @@ impl Timeline {
 
     fn push(&mut self, step: MemoryStep) {
         match self.steps.last_mut() {
-            Some(last) if last.ns >> self.merged_bits == step.ns >> self.merged_bits => {
+            Some(last) if last.at_ns >> self.merged_bits == step.at_ns >> self.merged_bits => {
                 last.bytes = step.bytes;
                 last.max_bytes = last.max_bytes.max(step.max_bytes);
             }
