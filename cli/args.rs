@@ -16,6 +16,7 @@ use crate::backend::BackendChoice;
 use crate::diff::DiffFlags;
 use crate::export::StepFlags;
 use crate::filter::FilterFlags;
+use crate::report::ReportFlags;
 
 /// Runs SYCL programs on adapters whose event profiling is exact and cheap
 #[derive(Parser)]
@@ -46,25 +47,7 @@ pub enum Action {
         command: Vec<OsString>,
     },
     /// Say where the time of a traced run went
-    Report {
-        /// The folder of a run, or trace files
-        #[arg(required = true, value_name = "PATH")]
-        paths: Vec<PathBuf>,
-        /// Print every table and note, and not only a screen of the main ones
-        #[arg(long)]
-        all: bool,
-        /// Print JSON, for scripts
-        #[arg(long)]
-        json: bool,
-        /// Also write a page with a timeline and charts
-        #[arg(long, value_name = "FILE")]
-        html: Option<PathBuf>,
-        /// Also list each kernel's whole name, and all the places that launched it
-        #[arg(long)]
-        full_names: bool,
-        #[command(flatten)]
-        filter: FilterFlags,
-    },
+    Report(ReportFlags),
     /// Say what changed between runs, and fail on a regression
     Diff(DiffFlags),
     /// Write a trace in another format

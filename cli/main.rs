@@ -47,11 +47,7 @@ fn main() -> ExitCode {
             // The exit status is the program's own.
             return run::run(backend, trace_flags, &command);
         }
-        Action::Report { paths, all, json, html, full_names, filter } => {
-            let detail = if all { text::Detail::All } else { text::Detail::Brief };
-            let run = filter.open(&paths);
-            run.and_then(|run| report::run(&run, json, html.as_deref(), detail, full_names, out))
-        }
+        Action::Report(flags) => report::run(&flags, out),
         Action::Diff(flags) => return diff::run(&flags),
         Action::Export { paths, format, output, steps, filter } => {
             filter.open(&paths).and_then(|run| export::run(&run, format, &steps, &output))

@@ -69,10 +69,11 @@ fn is_free(interface: &str, variables: &[&str]) -> bool {
 
 fn preload(library: &Path, environment: &mut Environment) {
     if library.as_os_str().as_bytes().contains(&b' ') {
-        return say(&format!(
+        say(&format!(
             "roctx ranges are not traced, as LD_PRELOAD cannot hold the space in {library:?}: set \
              XDG_CACHE_HOME to a folder without one"
         ));
+        return;
     }
     environment.push(("LD_PRELOAD", append_to_list("LD_PRELOAD", library.as_os_str())));
     // AddressSanitizer refuses to start behind a preloaded library, in case that replaces `malloc`.

@@ -7,14 +7,12 @@
 //! urtick --closing-report DIR PREFIX     reports on the traces in DIR whose names have the prefix
 //! ```
 
-use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::Signal;
 use urtick_trace::FullLevel;
 use urtick_trace::process::Rank;
@@ -23,6 +21,7 @@ use urtick_trace::read::names::shell_word;
 use urtick_trace::report::FullReport;
 
 use super::folder::traces_with_prefix;
+use super::{forbid_core_file, own_child};
 use crate::progress::with_progress_bar;
 use crate::{exit, text};
 
@@ -32,8 +31,7 @@ const REPORT_FLAG: &str = "--closing-report";
 /// Prints the report on the standard error. The error says how to get the report later.
 pub fn print_report(dir: &Path, prefix: &str) -> Result<()> {
     let later = format!("The trace is kept: urtick report {}", shell_word(dir));
-    let status = Command::new("/proc/self/exe")
-        .arg(REPORT_FLAG)
+    let status = own_child::command(REPORT_FLAG)
         .arg(dir)
         .arg(prefix)
         .stdin(Stdio::null())
@@ -50,13 +48,10 @@ pub fn print_report(dir: &Path, prefix: &str) -> Result<()> {
 /// If this process is the child of a [`print_report`], does its job and returns the status to exit
 /// with. In any other process, returns `None`.
 pub fn report_if_asked() -> Option<ExitCode> {
-    let arguments: Vec<OsString> = std::env::args_os().collect();
-    let [_executable, flag, dir, prefix] = arguments.as_slice() else {
+    let arguments = own_child::arguments_after(REPORT_FLAG)?;
+    let [dir, prefix] = arguments.as_slice() else {
         return None;
     };
-    if flag != REPORT_FLAG {
-        return None;
-    }
     Some(match report(Path::new(dir), &prefix.to_string_lossy()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => exit::fail(&error, exit::FAILURE),
@@ -65,8 +60,7 @@ pub fn report_if_asked() -> Option<ExitCode> {
 
 fn report(dir: &Path, prefix: &str) -> Result<()> {
     nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-    // A core file of urtick's could overwrite the program's.
-    setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+    forbid_core_file()?;
     // If the machine's memory runs out, Linux is to kill this process and no other rank. The report
     // is worth trying where that cannot be arranged.
     let _ = fs::write("/proc/self/oom_score_adj", "1000");

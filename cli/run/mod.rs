@@ -16,6 +16,7 @@ mod capture;
 mod closing;
 mod folder;
 mod loader;
+mod own_child;
 mod ranks;
 mod settings;
 mod supervise;
@@ -30,6 +31,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Error, Result, ensure};
+use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::time::{ClockId, clock_gettime};
 use urtick_trace::options::setting;
@@ -122,6 +124,11 @@ fn try_run(
 /// The present on `CLOCK_MONOTONIC`, which the program reads too.
 fn monotonic_ns() -> Result<u64> {
     Ok(Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC)?).as_nanos() as u64)
+}
+
+/// Keeps this process from writing a core file, which could overwrite the program's.
+fn forbid_core_file() -> nix::Result<()> {
+    setrlimit(Resource::RLIMIT_CORE, 0, 0)
 }
 
 /// Tells the user something, on the standard error. Of a job's ranks, only one does.

@@ -11,16 +11,15 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{ExitCode, ExitStatus};
 
 use anyhow::{Context, Result};
-use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
 use super::switch::Switch;
-use super::{Environment, exec, monotonic_ns};
+use super::{Environment, exec, forbid_core_file, monotonic_ns, own_child};
 use crate::exit;
 
 /// The first argument of an urtick that is to become the program.
@@ -79,8 +78,8 @@ pub fn run_to_end(
         .map(Signal::as_str)
         .collect();
     let spawned_ns = monotonic_ns()?;
-    let mut child = Command::new("/proc/self/exe")
-        .args([BECOME_FLAG, &newly_blocked.join(",")])
+    let mut child = own_child::command(BECOME_FLAG)
+        .arg(newly_blocked.join(","))
         .args(command_line)
         .envs(environment)
         .spawn()
@@ -116,11 +115,9 @@ fn forward_signals(signals: SignalFd, child: Pid, mut switch: Option<Switch>) {
 /// If this process is the child of a [`run_to_end`], becomes the program, and returns a status only
 /// if that fails. In any other process, returns `None`.
 pub fn become_program_if_asked() -> Option<ExitCode> {
-    let arguments: Vec<OsString> = std::env::args_os().collect();
-    let [_executable, flag, signal_names, command_line @ ..] = arguments.as_slice() else {
-        return None;
-    };
-    if flag != BECOME_FLAG || command_line.is_empty() {
+    let arguments = own_child::arguments_after(BECOME_FLAG)?;
+    let (signal_names, command_line) = arguments.split_first()?;
+    if command_line.is_empty() {
         return None;
     }
     let status = match set_up_child(&signal_names.to_string_lossy()) {
@@ -155,8 +152,7 @@ pub fn end_like(status: ExitStatus) -> ExitCode {
 }
 
 fn die_of(signal: Signal) -> nix::Result<()> {
-    // A core file of urtick's could overwrite the program's.
-    setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+    forbid_core_file()?;
     SigSet::from(signal).thread_unblock()?;
     raise(signal)?;
     // Rust's handler for stack overflows takes the first SIGSEGV, and restores the default action.

@@ -9,7 +9,7 @@
 //! ```
 
 use std::io::{self, Read, Write};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
@@ -17,7 +17,7 @@ use urtick_any::ErrorKind;
 use urtick_trace::Timer;
 use urtick_trace::options::{Choice, variable};
 
-use super::{Environment, flag_or_variable};
+use super::{Environment, flag_or_variable, own_child};
 use crate::backend::BackendChoice;
 use crate::exit;
 
@@ -51,8 +51,7 @@ pub fn choose(
 
 /// Why one of `backends` has no activity records. Empty if none has refused.
 fn try_in_child(backends: &[BackendChoice]) -> io::Result<String> {
-    let mut child = Command::new("/proc/self/exe")
-        .arg(TRY_FLAG)
+    let mut child = own_child::command(TRY_FLAG)
         .args(backends.iter().map(BackendChoice::to_string))
         // A wrong value in a variable that a flag overrides must do no harm.
         .env_remove(variable::TIMER)
@@ -75,11 +74,9 @@ fn try_in_child(backends: &[BackendChoice]) -> io::Result<String> {
 /// If this process is the child of a [`try_in_child`], does its job and returns the status to exit
 /// with. In any other process, returns `None`.
 pub fn try_activity_if_asked() -> Option<ExitCode> {
-    let mut arguments = std::env::args_os().skip(1);
-    if arguments.next()? != TRY_FLAG {
-        return None;
-    }
-    let backends = arguments.filter_map(|name| BackendChoice::from_str(name.to_str()?, true).ok());
+    let names = own_child::arguments_after(TRY_FLAG)?;
+    let backends =
+        names.iter().filter_map(|name| BackendChoice::from_str(name.to_str()?, true).ok());
     for backend in backends {
         match backend.discover_with_timer(Timer::Activity) {
             Ok(_platform) => {}

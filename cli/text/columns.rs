@@ -109,10 +109,10 @@ pub fn marked(may_be_less: bool, may_be_more: bool, figure: String) -> String {
     }
 }
 
-fn at_most_if(is_bound: bool, figure: String) -> String {
+pub fn at_most_if(is_bound: bool, figure: String) -> String {
     marked(is_bound, false, figure)
 }
 
-fn at_least_if(is_bound: bool, figure: String) -> String {
+pub fn at_least_if(is_bound: bool, figure: String) -> String {
     marked(false, is_bound, figure)
 }

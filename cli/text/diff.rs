@@ -6,8 +6,9 @@ use urtick_trace::diff::Diff;
 use urtick_trace::diff::view::{self, HEADINGS, RowView, TableView};
 use urtick_trace::read::names::elide_middle;
 
+use super::Detail;
 use super::printer::{Cells, Printer};
-use super::{Detail, MIN_NAME_WIDTH};
+use super::short_names::MIN_NAME_WIDTH;
 
 const FIGURE_WIDTH: usize = 9;
 /// A table gives up these columns, in this order, while its names would be cut to less than

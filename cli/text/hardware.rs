@@ -2,15 +2,16 @@
 
 use std::io::{self, Write};
 
-use urtick_trace::report::{FullLine, FullReport, Power, Resources, bytes, time};
+use urtick_trace::report::{FullReport, Power, Resources, bytes, time};
 
 use super::columns::{NOTHING, percent};
 use super::printer::{Cells, Printer};
+use super::short_names::ShortNames;
 
 /// A column's heading, and its cell for a row that has such a figure.
-type Column<T> = (&'static str, fn(&T) -> Option<String>);
+type OptionalColumn<T> = (&'static str, fn(&T) -> Option<String>);
 
-const KERNEL_COLUMNS: &[Column<Resources>] = &[
+const KERNEL_COLUMNS: &[OptionalColumn<Resources>] = &[
     ("Occupancy", |it| it.occupancy.map(|part| percent(part.into()))),
     ("Limit", |it| it.occupancy_limit.map(|limit| limit.title().into())),
     ("With grid", |it| {
@@ -22,7 +23,7 @@ const KERNEL_COLUMNS: &[Column<Resources>] = &[
     ("Spills", |it| it.private_memory.and_then(nonzero_bytes)),
 ];
 
-const POWER_COLUMNS: &[Column<Power>] = &[
+const POWER_COLUMNS: &[OptionalColumn<Power>] = &[
     ("Read for", |it| Some(time(it.sampled_ns))),
     ("Energy", |it| it.energy_j.map(energy)),
     ("Mean", |it| it.mean_w.map(watts)),
@@ -32,14 +33,15 @@ const POWER_COLUMNS: &[Column<Power>] = &[
     ("Throttled", |it| it.throttled_ns.filter(|&nanos| nanos > 0).map(time)),
 ];
 
-/// `name_of` gives a kernel's name as the other tables have it.
 pub fn kernel_table(
     report: &FullReport,
-    name_of: impl Fn(&FullLine) -> String,
+    names: &ShortNames<'_>,
     printer: &mut Printer<impl Write>,
 ) -> io::Result<()> {
-    let rows =
-        report.kernels.iter().filter_map(|line| Some((name_of(line), line.resources.as_ref()?)));
+    let rows = report
+        .kernels
+        .iter()
+        .filter_map(|line| Some((names.of_line(line), line.resources.as_ref()?)));
     // The host's kernels have no registers, and their local memory limits nothing.
     let rows: Vec<_> = rows.filter(|(_, resources)| resources.registers > 0).collect();
     table("Kernel", KERNEL_COLUMNS, rows, printer)
@@ -62,12 +64,12 @@ pub fn power_table(report: &FullReport, printer: &mut Printer<impl Write>) -> io
 /// Prints those of the columns that have a figure in any row.
 fn table<T>(
     title: &str,
-    columns: &[Column<T>],
+    columns: &[OptionalColumn<T>],
     rows: Vec<(String, &T)>,
     printer: &mut Printer<impl Write>,
 ) -> io::Result<()> {
-    let is_used = |(_, cell): &&Column<T>| rows.iter().any(|(_, row)| cell(row).is_some());
-    let columns: Vec<&Column<T>> = columns.iter().filter(is_used).collect();
+    let is_used = |(_, cell): &&OptionalColumn<T>| rows.iter().any(|(_, row)| cell(row).is_some());
+    let columns: Vec<&OptionalColumn<T>> = columns.iter().filter(is_used).collect();
 
     let mut headings = vec![title];
     headings.extend(columns.iter().map(|(heading, _)| heading));

@@ -1,4 +1,4 @@
-//! The report's tables of memory and of the kernels' page faults.
+//! The report's tables of memory, of paging, and of the kernels' page faults.
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -64,7 +64,7 @@ pub fn memory_table(report: &FullReport, printer: &mut Printer<impl Write>) -> i
     if !leaking.is_empty() {
         headings.push("Never freed");
     }
-    printer.table_of_at_most(usize::MAX, &headings, rows)
+    printer.whole_table(&headings, rows)
 }
 
 pub fn fault_table(report: &FullReport, printer: &mut Printer<impl Write>) -> io::Result<()> {
@@ -83,4 +83,19 @@ pub fn fault_table(report: &FullReport, printer: &mut Printer<impl Write>) -> io
     let mut headings = vec!["Page faults in", "Faults", "Time"];
     headings.extend(has_migrations.then_some("Migrated"));
     printer.table(&headings, rows)
+}
+
+pub fn paging_table(report: &FullReport, printer: &mut Printer<impl Write>) -> io::Result<()> {
+    let mut rows = Vec::new();
+    for line in &report.paging {
+        rows.push(vec![
+            line.name.into(),
+            line.faults.map_or(NOTHING.into(), |faults| faults.to_string()),
+            // The host's faults are only counted.
+            if line.total_ns == 0 { NOTHING.into() } else { time(line.total_ns) },
+            line.bytes.map_or(NOTHING.into(), bytes),
+            line.gb_per_s.map_or(NOTHING.into(), |bandwidth| format!("{bandwidth:.2}")),
+        ]);
+    }
+    printer.table(&["Managed memory", "Faults", "Total", "Bytes", "GB/s"], rows)
 }

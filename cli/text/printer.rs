@@ -32,26 +32,21 @@ pub struct Printer<W> {
 impl<W: Write> Printer<W> {
     /// Prints an empty line and then the first `max_rows` rows under their headings. A table
     /// without rows is left out.
-    pub fn table(&mut self, headings: &[&str], rows: Vec<Cells>) -> io::Result<()> {
-        self.table_of_at_most(self.max_rows, headings, rows)
+    pub fn table(&mut self, headings: &[&str], mut rows: Vec<Cells>) -> io::Result<()> {
+        if rows.len() <= self.max_rows {
+            return self.whole_table(headings, rows);
+        }
+        let title = format!("{} ({} of {})", headings[0], self.max_rows, rows.len());
+        rows.truncate(self.max_rows);
+        self.whole_table(&[&[title.as_str()], &headings[1..]].concat(), rows)
     }
 
-    /// Like [`table`](Self::table), with a limit of its own.
-    pub fn table_of_at_most(
-        &mut self,
-        max_rows: usize,
-        headings: &[&str],
-        mut rows: Vec<Cells>,
-    ) -> io::Result<()> {
+    /// Like [`table`](Self::table), with all rows.
+    pub fn whole_table(&mut self, headings: &[&str], rows: Vec<Cells>) -> io::Result<()> {
         if rows.is_empty() {
             return Ok(());
         }
-        let mut headings: Cells = headings.iter().map(|&heading| heading.into()).collect();
-        if rows.len() > max_rows {
-            headings[0] += &format!(" ({max_rows} of {})", rows.len());
-            rows.truncate(max_rows);
-        }
-
+        let headings: Cells = headings.iter().map(|&heading| heading.into()).collect();
         let mut shown: Vec<usize> = (0..headings.len()).collect();
         if self.detail == Detail::Brief {
             let has_figure = |index: usize| rows.iter().any(|row| row[index] != NOTHING);

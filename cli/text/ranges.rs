@@ -4,27 +4,27 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use urtick_trace::range::NameKind;
-use urtick_trace::read::names::shorten;
 use urtick_trace::report::{FullReport, RangeLine, time};
 
-use super::columns::{NOTHING, marked};
+use super::columns::{NOTHING, at_most_if};
 use super::printer::Printer;
+use super::short_names::{MIN_NAME_WIDTH, shorten_one};
 
 /// Nested ranges need more rows than a brief report's other tables.
-const BRIEF_ROWS: usize = 10;
+const BRIEF_RANGES: usize = 10;
 /// Deeper ranges are not indented any further.
 const MAX_INDENT: usize = 8;
 /// The width that the figures take.
 const FIGURES_WIDTH: usize = 56;
-/// The least and the most columns of a name, without its indent.
-const NAME_WIDTHS: (usize, usize) = (16, 48);
+/// The most columns of a name, without its indent.
+const MAX_NAME_WIDTH: usize = 48;
 
 /// Writes the longest ranges, each under the one that encloses it.
 pub fn range_table(report: &FullReport, printer: &mut Printer<impl Write>) -> io::Result<()> {
     let mut chosen = candidates(&report.ranges);
     // No range is longer than the one around it, and the sort is stable, so parents come first.
     chosen.sort_by_key(|&index| Reverse(report.ranges[index].weight_ns()));
-    let max_rows = printer.max_rows.max(BRIEF_ROWS);
+    let max_rows = printer.max_rows.max(BRIEF_RANGES);
     let title = match chosen.len() {
         count if count > max_rows => format!("Range ({max_rows} of {count})"),
         _ => "Range".into(),
@@ -58,7 +58,7 @@ pub fn range_table(report: &FullReport, printer: &mut Printer<impl Write>) -> io
         }
         rows.push(cells);
     }
-    printer.table_of_at_most(max_rows, &headings, rows)
+    printer.whole_table(&headings, rows)
 }
 
 /// The indices of the lines that may get a row. A Kokkos label that has named a kernel gets none,
@@ -79,14 +79,14 @@ fn name(line: &RangeLine, width: usize) -> String {
     if title.is_empty() {
         return indent + "(no name)";
     }
-    indent + &shorten(&[&title], room.clamp(NAME_WIDTHS.0, NAME_WIDTHS.1))[0]
+    indent + &shorten_one(&title, room.clamp(MIN_NAME_WIDTH, MAX_NAME_WIDTH))
 }
 
 fn device_time(line: &RangeLine) -> String {
     if line.commands == 0 {
         return NOTHING.into();
     }
-    marked(line.device_is_upper_bound, false, time(line.device_ns))
+    at_most_if(line.device_is_upper_bound, time(line.device_ns))
 }
 
 /// The slowest instance's number, and what else it takes to find the instance and read its time.

@@ -1,19 +1,17 @@
 //! The report's part on how the ranks of a job differ.
 
-use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use urtick_trace::report::{FullDevice, FullLine, FullReport, time};
 
-use super::columns::marked;
-use super::printer::{Cells, Printer};
-use super::{Detail, ShortNames};
+use super::Detail;
+use super::columns::{at_most_if, marked};
+use super::printer::Printer;
+use super::short_names::ShortNames;
 
 /// The most kernels in the table of imbalance, in a brief report and in a full one.
 const BRIEF_KERNELS: usize = 2;
 const ALL_KERNELS: usize = 5;
-/// The busiest device, the median one and the least busy.
-const BRIEF_DEVICES: usize = 3;
 
 /// Whether the total of the work with this name and symbol is only an upper bound.
 fn is_upper_bound(report: &FullReport, name: &str, symbol: Option<&str>) -> bool {
@@ -36,33 +34,16 @@ pub fn slowest_rank(report: &FullReport, printer: &mut Printer<impl Write>) -> i
         let sign = if cause.ns < cause.median_ns { '-' } else { '+' };
         rows.push(vec![
             cause.title(),
-            marked(may_be_less, false, time(cause.ns)),
-            marked(may_be_less, false, time(cause.median_ns)),
+            at_most_if(may_be_less, time(cause.ns)),
+            at_most_if(may_be_less, time(cause.median_ns)),
             format!("{sign}{}", time(cause.ns.abs_diff(cause.median_ns))),
         ]);
     }
     let own = format!("Rank {}", slowest.rank);
-    printer.table_of_at_most(usize::MAX, &["Time in", &own, "Median rank", "Difference"], rows)
+    printer.whole_table(&["Time in", &own, "Median rank", "Difference"], rows)
 }
 
-/// The title and the rows of the table of devices. Each row comes with its device's busy time.
-///
-/// The first few of many devices would say little. So if not all fit, the rows are spread evenly from
-/// the busiest device to the least busy.
-pub fn choose_devices(
-    mut rows: Vec<(u64, Cells)>,
-    printer: &Printer<impl Write>,
-) -> (String, Vec<Cells>) {
-    if rows.len() <= printer.max_rows {
-        return ("Device".into(), rows.into_iter().map(|(_, cells)| cells).collect());
-    }
-    rows.sort_by_key(|&(busy_ns, _)| Reverse(busy_ns));
-    let count = if printer.detail == Detail::Brief { BRIEF_DEVICES } else { printer.max_rows };
-    let chosen = (0..count).map(|index| rows[index * (rows.len() - 1) / (count - 1)].1.clone());
-    (format!("Device ({count} of {}, most to least busy)", rows.len()), chosen.collect())
-}
-
-pub(super) fn imbalance_table(
+pub fn imbalance_table(
     report: &FullReport,
     names: &ShortNames<'_>,
     printer: &mut Printer<impl Write>,
@@ -90,5 +71,5 @@ pub(super) fn imbalance_table(
             spread.slowest.clone(),
         ]);
     }
-    printer.table_of_at_most(usize::MAX, &["Imbalance", "Mean", "Max", "Ratio", "Slowest"], rows)
+    printer.whole_table(&["Imbalance", "Mean", "Max", "Ratio", "Slowest"], rows)
 }

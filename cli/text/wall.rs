@@ -1,16 +1,16 @@
-//! The report's tables of the wall time and of idle gaps, and its findings.
+//! The report's tables of the wall time, of idle gaps and of waits, and its findings.
 
 use std::io::{self, Write};
 
-use urtick_trace::read::names::shorten;
 use urtick_trace::report::{FullReport, GapSide, Waits, time};
 
-use super::columns::{NOTHING, marked, percent};
-use super::printer::Printer;
-use super::{Detail, MIN_NAME_WIDTH, ShortNames};
+use super::Detail;
+use super::columns::{NOTHING, at_least_if, percent};
+use super::printer::{Cells, Printer};
+use super::short_names::{MIN_NAME_WIDTH, ShortNames, shorten_one};
 
 /// The most findings, and the most groups of gaps, in a brief report.
-const BRIEF_ROWS: usize = 3;
+const BRIEF_FINDINGS_OR_GAPS: usize = 3;
 /// The width that the table of gaps needs besides its two names.
 const GAP_FIGURES_WIDTH: usize = 68;
 
@@ -54,7 +54,7 @@ fn explain_blocked(waits: &Waits, names: &ShortNames<'_>) -> String {
     format!("Host blocked for the device, {share:.0}% for {name}")
 }
 
-pub(super) fn wall_table(
+pub fn wall_table(
     report: &FullReport,
     names: &ShortNames<'_>,
     printer: &mut Printer<impl Write>,
@@ -69,21 +69,21 @@ pub(super) fn wall_table(
         }
     }
     let is_lower_bound = processes.iter().any(|process| !process.wall_is_complete);
-    let total = marked(false, is_lower_bound, time(mean_wall_ns(report)));
+    let total = at_least_if(is_lower_bound, time(mean_wall_ns(report)));
     let title = if processes.len() > 1 { "Mean wall time" } else { "Wall time" };
-    printer.table_of_at_most(usize::MAX, &[title, &total, "100.0%", ""], rows)
+    printer.whole_table(&[title, &total, "100.0%", ""], rows)
 }
 
 fn max_rows(report: &FullReport, printer: &Printer<impl Write>) -> usize {
     match printer.detail {
-        Detail::Brief => report.top.unwrap_or(0).max(BRIEF_ROWS),
+        Detail::Brief => report.top.unwrap_or(0).max(BRIEF_FINDINGS_OR_GAPS),
         Detail::All => printer.max_rows,
     }
 }
 
 pub fn gap_table(report: &FullReport, printer: &mut Printer<impl Write>) -> io::Result<()> {
     let name_width = (printer.width.saturating_sub(GAP_FIGURES_WIDTH) / 2).max(MIN_NAME_WIDTH);
-    let name = |side: &GapSide| shorten(&[&side.short_name], name_width).remove(0);
+    let name = |side: &GapSide| shorten_one(&side.short_name, name_width);
     let mut rows = Vec::new();
     for gap in report.gaps.iter().take(max_rows(report, printer)) {
         rows.push(vec![
@@ -121,4 +121,35 @@ pub fn findings(report: &FullReport, printer: &mut Printer<impl Write>) -> io::R
         printer.wrapped(&format!("Smaller findings: {}.", kinds.join(", ")))?;
     }
     Ok(())
+}
+
+/// Writes what the host was blocked for.
+pub fn wait_table(
+    report: &FullReport,
+    names: &ShortNames<'_>,
+    printer: &mut Printer<impl Write>,
+) -> io::Result<()> {
+    let waits = &report.waits;
+    let row = |name: &str, nanos: u64| -> Cells {
+        let share = nanos as f64 / waits.total_ns.max(1) as f64;
+        vec![name.into(), time(nanos), percent(share)]
+    };
+
+    let (named, others) = waits.rows.split_at(printer.max_rows.min(waits.rows.len()));
+    let mut rows = Vec::new();
+    for billed in named {
+        let name = names.get(&billed.name, billed.symbol.as_deref());
+        rows.push(row(&name, billed.blocked_ns));
+    }
+    let sums = [
+        ("(other work)", others.iter().map(|billed| billed.blocked_ns).sum()),
+        ("(waiting)", waits.unexplained_ns),
+        ("(in all)", waits.total_ns),
+    ];
+    for (name, nanos) in sums {
+        if nanos > 0 {
+            rows.push(row(name, nanos));
+        }
+    }
+    printer.whole_table(&["Host blocked for", "Time", "Share"], rows)
 }
