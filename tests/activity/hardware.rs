@@ -85,7 +85,7 @@ fn a_trace_has_power_clocks_and_occupancy(dir: &Path) {
         assert_eq!((&report["level"], &report["warnings"]), (&json!(level), &json!([])));
 
         let power = &report["processes"][0]["devices"][0]["power"];
-        let keys = ["max_w", "limit_w", "min_clock_mhz", "max_clock_mhz", "throttled_ns"];
+        let keys = ["max_w", "limit_w", "min_clock_mhz", "clock_limit_mhz", "throttled_ns"];
         assert_eq!(json!(keys.map(|key| &power[key])), json!([300.0, 700.0, 1980, 1980, 0]));
         // The stand-in's counter began at a billion joules, and no test lasts a thousand seconds.
         assert!((10.0..300_000.0).contains(&power["energy_j"].as_f64().unwrap()), "{power}");

@@ -33,7 +33,7 @@ pub struct Power {
     /// The lowest reading of that rate.
     pub min_clock_mhz: Option<u32>,
     /// The highest rate that the device can have, which no reading need have reached.
-    pub max_clock_mhz: Option<u32>,
+    pub clock_limit_mhz: Option<u32>,
     /// The mean of that rate while the device was throttled.
     pub throttled_clock_mhz: Option<f64>,
     /// The mean clock rate of the memory.
@@ -64,7 +64,7 @@ impl Power {
             limit_w: sensors.latest.power_limit_mw.map(watts),
             mean_clock_mhz: sensors.clock_mhz.mean(),
             min_clock_mhz: sensors.clock_mhz.extremes.map(|(lowest, _)| lowest),
-            max_clock_mhz: sensors.latest.max_clock_mhz,
+            clock_limit_mhz: sensors.latest.max_clock_mhz,
             throttled_clock_mhz: sensors.throttled_clock_mhz.mean(),
             memory_clock_mhz: sensors.memory_clock_mhz.mean(),
             throttled_ns: knows_throttling.then(|| sum(throttled_by.values().copied())),
@@ -104,7 +104,7 @@ struct Throttled<'a> {
 impl<'a> Throttled<'a> {
     fn of(process: &'a FullProcess, device: &'a FullDevice) -> Option<Self> {
         let power = device.power.as_ref()?;
-        let lost_rate = 1.0 - power.throttled_clock_mhz? / f64::from(power.max_clock_mhz?.max(1));
+        let lost_rate = 1.0 - power.throttled_clock_mhz? / f64::from(power.clock_limit_mhz?.max(1));
         // The kernels are taken to be spread evenly, though a device is mostly throttled during them.
         let active_ns = (device.busy_ns + device.idle_ns).max(power.sampled_ns);
         let throttled_part = power.throttled_ns? as f64 / active_ns as f64;
@@ -142,7 +142,7 @@ pub(super) fn finding(processes: &[FullProcess]) -> Option<FullFinding> {
         "For {}, {place} was {reason}, and ran at {:.0} of {} MHz.",
         time(power.throttled_ns?),
         power.throttled_clock_mhz?,
-        power.max_clock_mhz?,
+        power.clock_limit_mhz?,
     );
     let saving_ns = sum(all.iter().map(|throttled| throttled.saving_ns));
     Some(FullFinding::new("throttling", saving_ns, &seen, advice).at(Some(place)))

@@ -81,7 +81,7 @@ export function powerIn(marks, stretch) {
     max_w: fromMilli(peak < 0 ? null : peak),
     limit_w: fromMilli(latest.limitMw),
     mean_clock_mhz: clockNanos === 0 ? null : cycles / clockNanos,
-    max_clock_mhz: latest.maxClockMhz,
+    clock_limit_mhz: latest.maxClockMhz,
     throttled_by: throttledBy,
   };
 }

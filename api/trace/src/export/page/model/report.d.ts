@@ -106,7 +106,7 @@ export interface Power {
   max_w: number | null;
   limit_w: number | null;
   mean_clock_mhz: number | null;
-  max_clock_mhz: number | null;
+  clock_limit_mhz: number | null;
   throttled_by: Record<string, number>;
 }
 
@@ -151,7 +151,7 @@ export interface Process extends ProcessFigures {
   corrections: number;
   unusable_records: Record<string, number>;
   devices: (Device & { timers: { timer: string }[] })[];
-  memory: { heaps: (Usage & { peak_ns: number })[]; sites: (Usage & Site)[] };
+  memory: { heaps: Usage[]; sites: (Usage & Site)[] };
 }
 
 export interface Waits {

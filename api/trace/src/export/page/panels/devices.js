@@ -52,7 +52,7 @@ const POWER = [
   wholeColumn("peak", ({ power }) => power?.max_w, "W"),
   wholeColumn("limit", ({ power }) => power?.limit_w, "W"),
   wholeColumn("clock", ({ power }) => power?.mean_clock_mhz, "MHz"),
-  wholeColumn("highest possible", ({ power }) => power?.max_clock_mhz, "MHz"),
+  wholeColumn("highest possible", ({ power }) => power?.clock_limit_mhz, "MHz"),
   {
     heading: "throttled",
     text: ({ power }) =>
