@@ -38,7 +38,7 @@ impl StepFlags {
 }
 
 pub fn run(run: &Run, format: ExportFormat, step_flags: &StepFlags, output: &Path) -> Result<()> {
-    run.files.iter().try_for_each(|file| file.check_exportable())?;
+    run.check_exportable()?;
     check_output(run, format, output)?;
     let steps = match format {
         ExportFormat::Kineto => step_flags.steps_of(run)?,
@@ -111,7 +111,7 @@ fn write_kineto(
     let mut summaries = Vec::new();
     for (file, path) in run.files.iter().zip(&paths) {
         let summary = write_staged(&staging, run, path, |out| {
-            kineto::write_with_steps(run, file, &mut labels, steps, progress, out)
+            kineto::write_full(run, file, &mut labels, steps, progress, out)
         })?;
         summaries.push(summary);
     }

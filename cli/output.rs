@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use urtick_trace::frame::{EXTENSION, MAGIC};
+use urtick_trace::frame::{MAGIC, is_named_like_trace};
 use urtick_trace::read::Run;
 
 use crate::staging::Staging;
@@ -60,9 +60,8 @@ pub fn write_staged<T>(
     path: &Path,
     write: impl FnOnce(BufWriter<&mut dyn Write>) -> urtick_trace::Result<T>,
 ) -> Result<T> {
-    let is_named_like_trace = path.extension().is_some_and(|extension| extension == EXTENSION);
     ensure!(
-        !is_named_like_trace && !is_input(run, path),
+        !is_named_like_trace(path) && !is_input(run, path),
         "{path:?} is the name of a trace: choose another for the output"
     );
 

@@ -131,8 +131,7 @@ impl<W: Write> ReportWriter<'_, W> {
 
         writeln!(printer.out)?;
         // The notes that explain the marks of bounds are long, and nearly every report has them.
-        let (on_marks, others): (Vec<_>, Vec<_>) =
-            report.notes.iter().partition(|note| note.contains('≤'));
+        let (on_marks, others) = report.split_notes();
         for note in others {
             printer.wrapped(&format!("Note: {note}"))?;
         }
@@ -148,13 +147,8 @@ impl<W: Write> ReportWriter<'_, W> {
         work::duration_tables("Kernel", &report.kernels, names, printer)?;
         hardware::kernel_table(report, names, printer)?;
         work::duration_tables("Other work", &report.others, names, printer)?;
-        work::line_table(
-            "Transfer",
-            &[TOTALS, TRAFFIC].concat(),
-            &report.transfers,
-            names,
-            printer,
-        )?;
+        let of_transfers = [TOTALS, TRAFFIC].concat();
+        work::line_table("Transfer", &of_transfers, &report.transfers, names, printer)?;
         memory::paging_table(report, printer)?;
         memory::fault_table(report, printer)?;
         memory::memory_table(report, printer)?;

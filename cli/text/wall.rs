@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use urtick_trace::report::{FullReport, GapSide, Waits, time};
+use urtick_trace::report::{FullReport, GapSide, Waits, WallPart, time};
 
 use super::Detail;
 use super::columns::{NOTHING, at_least_if, percent};
@@ -28,30 +28,16 @@ fn share_of_wall(report: &FullReport, nanos: u64) -> String {
     percent(nanos as f64 / mean_wall_ns(report).max(1) as f64)
 }
 
-/// Says what a part of the wall time is.
-fn explain(part: &str, report: &FullReport, names: &ShortNames<'_>) -> String {
-    let words = match part {
-        "before SYCL" => "Loading, and the program's code before it used SYCL",
-        "driver start-up" => "Starting the driver, and making contexts and queues",
-        "builds and JIT" => "Loading or compiling kernels",
-        "allocation" => "Allocating and freeing memory",
-        "submitting" => "Handing commands to the driver",
-        "host code" => "The program's own code, and libsycl's",
-        "exit" => "Exit handlers, and the driver's shutdown",
-        "blocked" => return explain_blocked(&report.waits, names),
-        _ => "The trace has nothing from this time",
-    };
-    words.into()
-}
-
-/// Names the work that the host waited longest for. That can be a small part of the waiting.
-fn explain_blocked(waits: &Waits, names: &ShortNames<'_>) -> String {
-    let Some(longest) = waits.rows.first() else {
-        return "Host blocked for the device".into();
+/// Says what a part of the wall time is. For the blocked time, also names the work that the host waited
+/// longest for, which can be a small part of the waiting.
+fn explain(part: &WallPart, waits: &Waits, names: &ShortNames<'_>) -> String {
+    let description = part.description();
+    let Some(longest) = waits.rows.first().filter(|_| part.is_blocked()) else {
+        return description.into();
     };
     let name = names.get(&longest.name, longest.symbol.as_deref());
     let share = 100.0 * longest.blocked_ns as f64 / waits.total_ns as f64;
-    format!("Host blocked for the device, {share:.0}% for {name}")
+    format!("{description}, {share:.0}% for {name}")
 }
 
 pub fn wall_table(
@@ -64,7 +50,7 @@ pub fn wall_table(
     for (index, part) in processes[0].wall.iter().enumerate() {
         let nanos = mean(processes.iter().map(|process| process.wall[index].ns));
         if nanos > 0 {
-            let words = explain(part.name, report, names);
+            let words = explain(part, &report.waits, names);
             rows.push(vec![part.name.into(), time(nanos), share_of_wall(report, nanos), words]);
         }
     }

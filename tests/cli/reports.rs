@@ -12,6 +12,7 @@ use nix::sys::stat::Mode;
 use nix::unistd::{Pid, mkfifo};
 use urtick_trace::fact::{Fact, Paging, PagingKind};
 use urtick_trace::frame;
+use urtick_trace::range::{RangeFact, Trigger};
 use urtick_trace::record::{self, Call, Interval, Memory, Place, Record, Work};
 
 use crate::URTICK;
@@ -245,6 +246,23 @@ fn the_text_gives_no_time_where_none_was_measured() {
 
     assert_contains(&text, "\nHost page faults 3 - - -\n");
     assert_contains(&text, "\nMemset (Device) - 1.00 us 9.00 us\n");
+}
+
+#[test]
+fn a_brief_report_takes_no_name_for_the_mark_of_a_bound() {
+    let mut chunk = Vec::new();
+    for record in [Record::Process(Default::default()), Record::Sync(Default::default())] {
+        assert!(frame::encode(&record, &mut chunk));
+    }
+    let trigger = RangeFact::Trigger(Trigger::Range("n≤3".into()));
+    assert!(frame::encode_fact(&Fact::Range(trigger), &mut chunk));
+    let trace = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&trace, [&frame::header(1, chunk.len())[..], &chunk].concat()).unwrap();
+
+    let text = succeeds(urtick(0).arg("report").arg(trace.path())).stdout;
+
+    assert_contains(&text, r#"The capture never began, as no range "n≤3" came."#);
+    assert_lacks(&text, "≤ is at most");
 }
 
 #[test]

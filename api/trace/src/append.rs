@@ -21,7 +21,7 @@ pub fn append_facts(path: &Path, facts: &[Fact]) -> io::Result<()> {
     for fact in facts {
         frame::encode_fact(fact, &mut records);
     }
-    file.write_all(&[&frame::header(source, records.len())[..], &records].concat())
+    file.write_all(&frame::chunk(source, &records))
 }
 
 /// The source of the file's first chunk, if the file consists of whole chunks of today's version.

@@ -10,6 +10,8 @@
 //!
 //! Integers are little-endian. A body is the postcard encoding of a [`Record`], or a [`fact`].
 
+use std::path::Path;
+
 use postcard::Deserializer;
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +31,11 @@ pub const WORD: usize = 4;
 /// The largest size in bytes of a record's body.
 pub const MAX_RECORD: usize = 16 << 20;
 
+/// Whether a path has the [`EXTENSION`] of a trace.
+pub fn is_named_like_trace(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == EXTENSION)
+}
+
 /// Makes the header of a chunk in which `source` writes `length` bytes of records.
 pub fn header(source: u32, length: usize) -> [u8; HEADER] {
     let mut header = [0; HEADER];
@@ -37,6 +44,11 @@ pub fn header(source: u32, length: usize) -> [u8; HEADER] {
     header[8..12].copy_from_slice(&source.to_le_bytes());
     header[12..].copy_from_slice(&(length as u32).to_le_bytes());
     header
+}
+
+/// Makes a whole chunk of records that are encoded already.
+pub(crate) fn chunk(source: u32, records: &[u8]) -> Vec<u8> {
+    [&header(source, records.len())[..], records].concat()
 }
 
 /// The source and the length of the records in a chunk's header.

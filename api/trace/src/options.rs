@@ -242,8 +242,6 @@ impl Options {
             level = FullLevel::Off;
         }
         let options = Self {
-            level: level.basic(),
-            is_summary: level == FullLevel::Summary,
             reads_sensors: setting(variable::POWER, bool::parse)?.unwrap_or(default.reads_sensors),
             dir: value_of(variable::DIR).map_or(default.dir, PathBuf::from),
             clock: setting(variable::CLOCK, Clock::parse)?.unwrap_or(default.clock),
@@ -251,6 +249,7 @@ impl Options {
             duration: setting(variable::DURATION, parse_time)?.unwrap_or(default.duration),
             range: setting(variable::RANGE, Selector::parse)?,
             switch_file: value_of(variable::SWITCH_FILE).map(PathBuf::from),
+            ..Self::default().with_full_level(level)
         };
         if options.has_trigger() && options.has_window() {
             return Err(Error(format!(

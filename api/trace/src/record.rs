@@ -213,6 +213,23 @@ pub struct Kernel {
     pub local_memory: u32,
 }
 
+impl Kernel {
+    /// The number of work-groups in the launch.
+    pub(crate) fn groups(&self) -> u64 {
+        product(self.grid)
+    }
+
+    /// The number of work-items in each group.
+    #[cfg(feature = "read")]
+    pub(crate) fn group_size(&self) -> u64 {
+        product(self.block)
+    }
+}
+
+fn product(sizes: [u32; 3]) -> u64 {
+    sizes.into_iter().map(u64::from).fold(1, u64::saturating_mul)
+}
+
 /// A kind of memory, by CUPTI's names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Memory {

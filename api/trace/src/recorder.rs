@@ -64,6 +64,11 @@ impl State {
         self.stopped || self.flushes_done != self.flushes_requested
     }
 
+    /// Whether the writer thread may wait for more records before it takes the buffer.
+    fn may_gather(&mut self) -> bool {
+        !self.is_urgent() && self.buffer.len() < WRITE_THRESHOLD
+    }
+
     fn has_nothing_to_write(&self) -> bool {
         self.buffer.is_empty() && self.dropped == 0
     }
@@ -233,12 +238,7 @@ impl Recorder {
         let Err(cause) = chunk.write_to(&self.file) else {
             return true;
         };
-        // `eprintln!` would panic if the application has closed its standard error.
-        let _ = writeln!(
-            io::stderr(),
-            "urtick: tracing stops, as {:?} cannot be written: {cause}",
-            self.path
-        );
+        warn(&format!("tracing stops, as {:?} cannot be written: {cause}", self.path));
         false
     }
 
@@ -246,11 +246,13 @@ impl Recorder {
         // An idle process must not wake up, so the wait for a first record has no timeout.
         let is_idle = |state: &mut State| !state.is_urgent() && state.has_nothing_to_write();
         self.wake_writer.wait_while(state, is_idle);
-
-        let may_gather =
-            |state: &mut State| !state.is_urgent() && state.buffer.len() < WRITE_THRESHOLD;
-        self.wake_writer.wait_while_for(state, may_gather, WRITE_PERIOD);
+        self.wake_writer.wait_while_for(state, State::may_gather, WRITE_PERIOD);
     }
+}
+
+fn warn(message: &str) {
+    // `eprintln!` would panic if the application has closed its standard error.
+    let _ = writeln!(io::stderr(), "urtick: {message}");
 }
 
 /// A source's id is random, so that the libraries that share a file need not agree on ids.

@@ -76,7 +76,9 @@ pub(super) type Figures = BTreeMap<String, Figure>;
 fn insert(figures: &mut Figures, name: &str, figure: Figure) {
     match figures.get_mut(name) {
         Some(known) => known.add(&figure),
-        None => _ = figures.insert(name.into(), figure),
+        None => {
+            figures.insert(name.into(), figure);
+        }
     }
 }
 
@@ -188,7 +190,7 @@ fn timers_of(device: &FullDevice) -> Vec<Timer> {
 }
 
 fn is_incomplete(process: &FullProcess) -> bool {
-    process.summary.cut || process.summary.damage.is_some() || process.lacks_commands()
+    process.summary.lacks_end() || process.lacks_commands()
 }
 
 fn lines(lines: &[FullLine], has_markers: bool) -> Figures {

@@ -29,10 +29,9 @@ impl AssumedNoise {
     }
 
     pub fn of_line(line: &FullLine, is_timed_by_markers: bool) -> Self {
-        // The host moves pageable memory through a buffer, even while the device times the copy.
-        let is_pageable_copy = line.bytes.is_some() && line.name.contains("Pageable");
         let is_batch_or_graph = line.commands.is_some();
-        if is_pageable_copy || is_batch_or_graph || line.exact_count == 0 {
+        // The host moves pageable memory through a buffer, even while the device times the copy.
+        if line.uses_pageable_memory || is_batch_or_graph || line.exact_count == 0 {
             return Self::on_host(line.total_ns);
         }
         let count = line.count as f64;

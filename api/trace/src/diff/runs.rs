@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use crate::frame::EXTENSION;
-use crate::read::Run;
+use crate::read::{Run, traces_at_or_below};
 use crate::{Error, Result};
 
 /// The runs of one side of a comparison.
@@ -25,7 +24,7 @@ impl Runs {
         let mut unread = Vec::new();
         let mut files_by_run = BTreeMap::<(Option<PathBuf>, String), Vec<PathBuf>>::new();
         for path in paths {
-            for file in traces_under(path.as_ref())? {
+            for file in traces_at_or_below(path.as_ref())? {
                 let alone = match Run::open(&[&file]) {
                     Ok(alone) => alone,
                     Err(error) => {
@@ -84,19 +83,4 @@ pub(super) fn path_of(run: &Run) -> &Path {
         [only] => &only.path,
         files => files[0].path.parent().unwrap_or(&files[0].path),
     }
-}
-
-/// `path` itself if it is no folder, and otherwise the traces in or below it.
-fn traces_under(path: &Path) -> Result<Vec<PathBuf>> {
-    let cannot_read = |cause| Error(format!("cannot read {path:?}: {cause}"));
-    if !path.metadata().map_err(cannot_read)?.is_dir() {
-        return Ok(vec![path.into()]);
-    }
-    let traces = Run::traces_in_or_below(path).map_err(cannot_read)?;
-    if traces.is_empty() {
-        return Err(Error(format!(
-            "{path:?} holds no trace: there is no .{EXTENSION} file in it or in its folders"
-        )));
-    }
-    Ok(traces)
 }

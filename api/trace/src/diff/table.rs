@@ -10,6 +10,7 @@ use super::figures::{
 };
 use super::matching::{self, Member};
 use super::{Row, Sample};
+use crate::read::matching_name;
 use crate::{Error, Result};
 
 /// The rows of [`Table::Totals`], in their order.
@@ -153,21 +154,18 @@ fn sample(names: &[&str], firsts: &Firsts<'_>, runs: &[&Figures]) -> Option<Samp
     Some(Sample::of(names.iter().map(|&name| name.into()).collect(), short_names, &sums))
 }
 
-/// The rows that any of `texts` names. As in a report, a whole name comes before a part of one.
+/// The rows that any of `texts` names. Fails if one of them names none.
 pub(super) fn kernels_named(texts: &[String], kernels: &[Row]) -> Result<Vec<Row>> {
-    let matching = |matches: &dyn Fn(&String) -> bool| -> Vec<usize> {
-        let has_match = |&index: &usize| {
-            let mut samples = kernels[index].samples();
-            samples.any(|sample| sample.names.iter().chain(&sample.short_names).any(matches))
-        };
-        (0..kernels.len()).filter(has_match).collect()
+    let indices = Vec::from_iter(0..kernels.len());
+    let names_of = |index: usize| {
+        let samples = kernels[index].samples();
+        samples
+            .flat_map(|sample| sample.names.iter().chain(&sample.short_names))
+            .map(String::as_str)
     };
     let mut chosen = Vec::new();
     for text in texts.iter().map(|text| text.trim()) {
-        let mut found = matching(&|name| name == text);
-        if found.is_empty() {
-            found = matching(&|name| name.to_lowercase().contains(&text.to_lowercase()));
-        }
+        let found = matching_name(text, &indices, names_of);
         if found.is_empty() {
             return Err(Error(format!(
                 "neither side has a kernel {text:?}: `urtick diff --all` lists the kernels"

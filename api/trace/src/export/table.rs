@@ -39,7 +39,7 @@ pub(super) fn write<W: Write>(
     columns: &str,
     mut add_row: impl FnMut(&mut Table<W>, &Process, FullItem<'_>, &Labels),
 ) -> Result<Vec<FullSummary>> {
-    run.files.iter().try_for_each(|file| file.check_exportable())?;
+    run.check_exportable()?;
     let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(out);
     writer.write_record(columns.split_whitespace()).map_err(write_error)?;
 

@@ -7,7 +7,7 @@ mod rank_set;
 use std::fs;
 use std::path::Path;
 
-use crate::frame::EXTENSION;
+use crate::frame::{EXTENSION, is_named_like_trace};
 use crate::options::{value_of, variable};
 use crate::record::Process;
 pub use rank::Rank;
@@ -95,7 +95,7 @@ pub fn traces_in(dir: &Path) -> std::io::Result<Vec<String>> {
         let Ok(name) = entry?.file_name().into_string() else {
             continue;
         };
-        if Path::new(&name).extension().is_some_and(|extension| extension == EXTENSION) {
+        if is_named_like_trace(Path::new(&name)) {
             names.push(name);
         }
     }

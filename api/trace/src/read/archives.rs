@@ -6,7 +6,7 @@ use std::fs;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use crate::frame::EXTENSION;
+use crate::frame::is_named_like_trace;
 
 struct Format {
     name: &'static str,
@@ -41,14 +41,12 @@ pub(super) fn advice(path: &Path) -> Option<String> {
 }
 
 /// The packed traces in a folder, such as `a.urtrace.gz`, that do not also lie there unpacked.
-pub(crate) fn packed_traces_in(dir: &Path) -> Vec<PathBuf> {
+pub(super) fn packed_traces_in(dir: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
     paths.retain(|path| {
         let unpacked = path.with_extension("");
-        unpacked.extension().is_some_and(|extension| extension == EXTENSION)
-            && !unpacked.exists()
-            && advice(path).is_some()
+        is_named_like_trace(&unpacked) && !unpacked.exists() && advice(path).is_some()
     });
     paths.sort_unstable();
     paths

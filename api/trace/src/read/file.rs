@@ -99,7 +99,7 @@ impl File {
     }
 
     /// Fails if the file is a summary, which has no single commands to export.
-    pub fn check_exportable(&self) -> Result<()> {
+    pub(crate) fn check_exportable(&self) -> Result<()> {
         if !self.is_summary {
             return Ok(());
         }

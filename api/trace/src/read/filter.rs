@@ -61,7 +61,7 @@ impl Filter {
     pub(crate) fn check(&self) -> Result<()> {
         let from = self.from.unwrap_or_default();
         if let Some(to) = self.to.filter(|&to| to <= from) {
-            let (from, to) = (time(nanos(from)), time(nanos(to)));
+            let [from, to] = [from, to].map(nanos).map(time);
             return Err(Error(format!("--to ({to}) has to be later than --from ({from})")));
         }
         if self.top == Some(0) {
@@ -177,7 +177,9 @@ impl Run {
                 }
                 match highest_numbers.get_mut(&range.name.text) {
                     Some(highest) => *highest = range.number.max(*highest),
-                    None => _ = highest_numbers.insert(range.name.text.clone(), range.number),
+                    None => {
+                        highest_numbers.insert(range.name.text.clone(), range.number);
+                    }
                 }
             })?;
             instances.push(spans);
@@ -244,22 +246,30 @@ impl Run {
     }
 }
 
-/// Those of `kernels` that `text` names. A whole name comes first, so that `eos` can be had without
-/// `eos_update`.
-fn kernels_named(text: &str, kernels: &[u32], labels: &Labels) -> Result<Vec<u32>> {
-    let matching = |matches: &dyn Fn(&str) -> bool| -> Vec<u32> {
-        let has_match = |&index: &u32| {
-            let label = &labels.all[index as usize];
-            let names = [labels.short_name(index), &label.name];
-            names.into_iter().chain(label.symbol.as_deref()).any(matches)
-        };
-        kernels.iter().copied().filter(has_match).collect()
+/// The candidates that a text of `--kernel` names: those that have it as one of their names, or else
+/// all that have it in one, in any letter case. So `eos` can be had without `eos_update`.
+pub(crate) fn matching_name<'a, T: Copy, Names: Iterator<Item = &'a str>>(
+    text: &str,
+    candidates: &[T],
+    names_of: impl Fn(T) -> Names,
+) -> Vec<T> {
+    let matching = |matches: &dyn Fn(&str) -> bool| -> Vec<T> {
+        candidates.iter().copied().filter(|&candidate| names_of(candidate).any(matches)).collect()
     };
-    let lowercase = text.to_lowercase();
-    let mut found = matching(&|name| name == text);
-    if found.is_empty() {
-        found = matching(&|name| name.to_lowercase().contains(&lowercase));
+    let by_whole_name = matching(&|name| name == text);
+    if !by_whole_name.is_empty() {
+        return by_whole_name;
     }
+    let lowercase = text.to_lowercase();
+    matching(&|name| name.to_lowercase().contains(&lowercase))
+}
+
+/// Those of `kernels` that `text` names. Fails if there are none.
+fn kernels_named(text: &str, kernels: &[u32], labels: &Labels) -> Result<Vec<u32>> {
+    let found = matching_name(text, kernels, |index| {
+        let label = &labels.all[index as usize];
+        [labels.short_name(index), &label.name].into_iter().chain(label.symbol.as_deref())
+    });
     if found.is_empty() {
         let names = kernels.iter().map(|&index| labels.short_name(index).to_owned());
         let offer = offer(names.collect());

@@ -9,7 +9,7 @@ use super::{
     Slice, Span, SummedWork, bandwidth,
 };
 use crate::Timer;
-use crate::fact::{CallKind, PagingKind};
+use crate::fact::{Accuracy, CallKind, PagingKind};
 use crate::record::{Kernel, WaitKind, Work};
 
 /// One thing that a file says. Items do not come in the order of time.
@@ -72,7 +72,16 @@ pub enum FullItem<'a> {
 }
 
 impl<'a> FullItem<'a> {
-    /// The same as an [`Item`], unless it is foreign work or paging.
+    /// The item itself, or the one inside if a filter leaves that out. What is left out still kept
+    /// the host and the device busy.
+    pub(crate) fn unfiltered(&self) -> &Self {
+        match self {
+            Self::LeftOut { item, .. } => item,
+            item => item,
+        }
+    }
+
+    /// This item as an [`Item`], which has only the adapter's commands, their edges and the waits.
     pub(super) fn basic(self) -> Option<Item<'a>> {
         match self {
             Self::Slice(slice) if slice.is_foreign() => None,
@@ -103,6 +112,16 @@ pub enum Bound {
 }
 
 impl Bound {
+    /// Why times of this accuracy are only upper bounds, if they are.
+    pub(super) fn of_accuracy(accuracy: Accuracy) -> Option<Self> {
+        match accuracy {
+            Accuracy::Exact => None,
+            Accuracy::Contended => Some(Self::Contended),
+            Accuracy::HeldUp => Some(Self::HeldUp),
+            Accuracy::IncludesHostTime => Some(Self::HostTime),
+        }
+    }
+
     /// One word for the reason, as in the report's JSON and in the exports.
     pub fn name(self) -> &'static str {
         match self {

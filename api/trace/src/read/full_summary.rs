@@ -47,6 +47,21 @@ pub struct FullSummary {
 }
 
 impl FullSummary {
+    /// Whether a filter has chosen only some of the process's time.
+    pub(crate) fn is_narrowed_in_time(&self) -> bool {
+        self.part.windows.is_some()
+    }
+
+    /// Whether the file is cut or damaged, so that it lacks the end of the run.
+    pub(crate) fn lacks_end(&self) -> bool {
+        self.cut || self.damage.is_some()
+    }
+
+    /// Whether any activity record gave no time, so that its work is missing.
+    pub(crate) fn has_unusable_records(&self) -> bool {
+        self.unusable_records != UnusableRecords::default()
+    }
+
     /// Whether the process could use an NVIDIA GPU.
     pub(crate) fn has_cuda_device(&self) -> bool {
         self.devices.iter().any(|device| device.platform.contains("CUDA"))

@@ -20,6 +20,27 @@ impl Span {
         self.end - self.start
     }
 
+    /// The span of no length at a time.
+    pub(crate) fn instant(time: u64) -> Self {
+        Self { start: time, end: time }
+    }
+
+    /// The time half way from the start to the end.
+    pub(crate) fn middle(self) -> u64 {
+        self.start.midpoint(self.end)
+    }
+
+    /// The span itself, or for an instant the nanosecond that begins then. The result
+    /// [overlaps](Self::overlap) the spans that it lies in, which an instant does not.
+    pub(crate) fn at_least_a_nanosecond(self) -> Self {
+        Self { end: self.end.max(self.start + 1), ..self }
+    }
+
+    /// Widens `extent` so that it contains this span. An `extent` of `None` becomes this span.
+    pub(crate) fn include_in(self, extent: &mut Option<Self>) {
+        *extent = Some(extent.map_or(self, |extent| extent.hull(self)));
+    }
+
     /// The shortest span that contains both `self` and `other`.
     pub(crate) fn hull(self, other: Self) -> Self {
         Self { start: self.start.min(other.start), end: self.end.max(other.end) }

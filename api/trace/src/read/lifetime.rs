@@ -65,7 +65,6 @@ impl Lifetime {
     }
 
     pub(super) fn add_sync(&mut self, time: u64) {
-        let instant = Span { start: time, end: time };
-        self.traced = Some(self.traced.map_or(instant, |traced| traced.hull(instant)));
+        Span::instant(time).include_in(&mut self.traced);
     }
 }

@@ -154,8 +154,8 @@ impl Unit {
     /// The occupancy of a launch on a device with `units` of these. `None` if the launch's record
     /// lacks its sizes or registers, or if by this model the launch cannot have run.
     pub fn occupancy(&self, kernel: &Kernel, units: u32) -> Option<Occupancy> {
-        let items = product(kernel.block);
-        let groups = product(kernel.grid);
+        let items = kernel.group_size();
+        let groups = kernel.groups();
         if items == 0 || groups == 0 || kernel.registers == 0 || units == 0 {
             return None;
         }
@@ -191,9 +191,4 @@ impl Unit {
             limit: (per_unit * sub_groups < slots).then_some(limit),
         })
     }
-}
-
-/// The number of work-items in a block, or of groups in a grid.
-pub(crate) fn product(shape: [u32; 3]) -> u64 {
-    shape.into_iter().map(u64::from).fold(1, u64::saturating_mul)
 }

@@ -47,11 +47,10 @@ struct Tail {
 impl Reorder {
     /// Takes a submission, and gives `release` those that leave the window for it.
     pub fn push(&mut self, submission: Submission, release: &mut impl FnMut(&Submission)) {
-        let span = submission.whole.span;
         self.arrivals += 1;
         self.held_slices += 1 + submission.nodes.len();
         self.held.push(Held {
-            middle: span.start.midpoint(span.end),
+            middle: submission.whole.span.middle(),
             arrival: self.arrivals,
             submission: Box::new(submission),
         });

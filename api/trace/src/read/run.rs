@@ -1,20 +1,13 @@
-//! Finds the files of a run, and puts them on one time axis.
+//! Opens the files of a run, and puts them on one time axis.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
+use super::File;
 use super::names::shell_word;
-use super::{File, packed_traces_in};
-use crate::frame::EXTENSION;
-use crate::process::traces_in;
+use super::search::{MAX_RUNS_LISTED, traces_at};
 use crate::{Error, Result};
-
-/// The most runs that the error about a folder with several runs lists.
-const MAX_RUNS_LISTED: usize = 8;
-/// How many levels of folders are searched for runs, below one that the user names.
-const MAX_SEARCH_DEPTH: u32 = 2;
 
 /// The files of one run. Their times are all given on the clock of the first file.
 #[derive(Clone, Debug)]
@@ -59,23 +52,23 @@ impl Run {
         self.files.iter().map(|file| file.size).sum()
     }
 
-    /// The traces in `dir`, or if it has none, those of the runs in the folders below it.
-    pub(crate) fn traces_in_or_below(dir: &Path) -> io::Result<Vec<PathBuf>> {
-        search_traces(dir, MAX_SEARCH_DEPTH)
+    /// Fails if any file is a summary, which has no single commands to export.
+    pub fn check_exportable(&self) -> Result<()> {
+        self.files.iter().try_for_each(File::check_exportable)
     }
 
     /// Adds a file, or a folder's traces. `opened` has the canonical paths that were tried
     /// already, so that a file that is named twice is read once.
     fn add(&mut self, path: &Path, opened: &mut BTreeSet<PathBuf>) -> Result<()> {
         let first_added = self.files.len();
-        for file_path in trace_paths(path)? {
+        for file_path in traces_at(path)? {
             let canonical = file_path.canonicalize().unwrap_or_else(|_| file_path.clone());
             let is_new = opened.insert(canonical);
             if !is_new {
                 continue;
             }
-            for opened in File::open_all(&file_path) {
-                match opened {
+            for trace in File::open_all(&file_path) {
+                match trace {
                     Ok(file) => self.files.push(file),
                     Err(error) => self.unread.push(error),
                 }
@@ -101,48 +94,6 @@ impl Run {
             }
         }
     }
-}
-
-/// The traces in `path` if it is a folder, and otherwise `path` itself.
-fn trace_paths(path: &Path) -> Result<Vec<PathBuf>> {
-    let cannot_read = |cause| Error(format!("cannot read {path:?}: {cause}"));
-
-    if !path.metadata().map_err(cannot_read)?.is_dir() {
-        return Ok(vec![path.into()]);
-    }
-    let paths = search_traces(path, 0).map_err(cannot_read)?;
-    if paths.is_empty() { Err(no_trace_in(path)) } else { Ok(paths) }
-}
-
-/// The error for a folder without traces of its own. It names the folders below that have some.
-fn no_trace_in(dir: &Path) -> Error {
-    let below = Run::traces_in_or_below(dir).unwrap_or_default();
-    let folders: BTreeSet<&Path> = below.iter().filter_map(|trace| trace.parent()).collect();
-    if folders.is_empty() {
-        return Error(format!("{dir:?} holds no trace: there is no .{EXTENSION} file in it"));
-    }
-    let listed: Vec<String> = folders.into_iter().take(MAX_RUNS_LISTED).map(shell_word).collect();
-    Error(format!(
-        "{dir:?} has its traces in folders below it: name that of one run, as {}",
-        listed.join(" or ")
-    ))
-}
-
-/// The traces in `dir`. If it has none, those up to `depth` levels below it.
-fn search_traces(dir: &Path, depth: u32) -> io::Result<Vec<PathBuf>> {
-    let mut traces: Vec<PathBuf> = traces_in(dir)?.iter().map(|name| dir.join(name)).collect();
-    // Opening these fails, with the advice to unpack them.
-    traces.extend(packed_traces_in(dir));
-    if !traces.is_empty() || depth == 0 {
-        return Ok(traces);
-    }
-    for entry in fs::read_dir(dir)? {
-        let path = entry?.path();
-        if path.is_dir() {
-            traces.extend(search_traces(&path, depth - 1)?);
-        }
-    }
-    Ok(traces)
 }
 
 /// Fails if the files of a folder are of several runs. The error says how to name each run.

@@ -105,26 +105,21 @@ impl Windows {
 
     /// Whether any of `span` lies within the windows. The span may be an instant.
     fn touch(&self, span: Span) -> bool {
-        self.pieces_of(at_least_a_nanosecond(span)).next().is_some()
+        self.pieces_of(span.at_least_a_nanosecond()).next().is_some()
     }
 
     fn contain_middle_of(&self, span: Span) -> bool {
-        let middle = span.start.midpoint(span.end);
-        self.touch(Span { start: middle, end: middle })
+        self.touch(Span::instant(span.middle()))
     }
 
     fn choose(&self, slice: &FullSlice<'_>) -> bool {
-        let ran_in_bounds = at_least_a_nanosecond(slice.span).overlap(self.bounds).is_some();
+        let ran_in_bounds = slice.span.at_least_a_nanosecond().overlap(self.bounds).is_some();
         ran_in_bounds && (!self.are_ranges || self.contain_middle_of(slice.call))
     }
 }
 
-fn at_least_a_nanosecond(span: Span) -> Span {
-    Span { end: span.end.max(span.start + 1), ..span }
-}
-
 /// Applies a [`Selection`] during one walk.
-pub(super) struct Gate<'a, F> {
+pub(super) struct Sieve<'a, F> {
     selection: &'a Selection,
     consume: F,
     /// Whether each label is chosen, at its index. The newest labels may have no entry yet.
@@ -132,7 +127,7 @@ pub(super) struct Gate<'a, F> {
     pub part: ChosenPart,
 }
 
-impl<'a, F: FnMut(FullItem<'_>, &Labels)> Gate<'a, F> {
+impl<'a, F: FnMut(FullItem<'_>, &Labels)> Sieve<'a, F> {
     pub fn new(selection: &'a Selection, consume: F) -> Self {
         let part = ChosenPart { windows: selection.windows.clone(), ..ChosenPart::default() };
         Self { selection, consume, is_label_chosen: Vec::new(), part }
@@ -154,9 +149,12 @@ impl<'a, F: FnMut(FullItem<'_>, &Labels)> Gate<'a, F> {
 
     fn pass_by_time(&mut self, item: FullItem<'_>, windows: &Windows, labels: &Labels) {
         let is_chosen = match item {
-            FullItem::Slice(slice) => return self.pass_slice(slice, windows, labels),
+            FullItem::Slice(slice) => {
+                self.pass_slice(slice, windows, labels);
+                return;
+            }
             FullItem::Wait { span, .. } | FullItem::AdapterCall { span, .. } => {
-                self.extend_to(span);
+                span.include_in(&mut self.part.extent);
                 for piece in windows.pieces_of(span) {
                     self.pass_by_label(with_span(item, piece), labels);
                 }
@@ -164,7 +162,8 @@ impl<'a, F: FnMut(FullItem<'_>, &Labels)> Gate<'a, F> {
             }
             FullItem::Memory(change) if !windows.touch(change.call) => {
                 let left_out = FullItem::LeftOut { item: &item, is_in_chosen_time: false };
-                return (self.consume)(left_out, labels);
+                (self.consume)(left_out, labels);
+                return;
             }
             FullItem::Paging(paging) => windows.touch(paging.span),
             FullItem::Range(range) => windows.touch(range.span),
@@ -179,7 +178,7 @@ impl<'a, F: FnMut(FullItem<'_>, &Labels)> Gate<'a, F> {
 
     /// A slice keeps its whole duration, but takes its streams only for the chosen time.
     fn pass_slice(&mut self, slice: FullSlice<'_>, windows: &Windows, labels: &Labels) {
-        self.extend_to(slice.span.hull(slice.call));
+        slice.span.hull(slice.call).include_in(&mut self.part.extent);
         let is_chosen = windows.choose(&slice);
         if !is_chosen && !windows.touch(slice.call) && !windows.touch(slice.span) {
             return;
@@ -220,10 +219,6 @@ impl<'a, F: FnMut(FullItem<'_>, &Labels)> Gate<'a, F> {
         } else {
             (self.consume)(FullItem::LeftOut { item: &item, is_in_chosen_time: true }, labels);
         }
-    }
-
-    fn extend_to(&mut self, span: Span) {
-        self.part.extent = Some(self.part.extent.unwrap_or(span).hull(span));
     }
 
     fn choose_work(&mut self, label: u32, labels: &Labels) -> bool {

@@ -2,7 +2,7 @@
 
 use super::layout::{Layout, RowKey};
 use super::source::{Checked, Source};
-use super::submission::{Part, Submission};
+use super::submission::{Submission, UnplacedSlice};
 use super::{FullItem, FullSlice, Labels, Origin, PagingSlice, Point, Role, Slice, Span};
 use crate::fact::Paging;
 use crate::record::Track;
@@ -29,8 +29,14 @@ impl<F: FnMut(FullItem<'_>, &Labels)> Output<'_, F> {
     }
 
     /// Places one slice no earlier than `earliest`, hands it over, and returns its span.
-    fn slice(&mut self, submission: &Submission, key: RowKey, part: Part, earliest: u64) -> Span {
-        let placement = self.layout.place(key, part.span, earliest);
+    fn slice(
+        &mut self,
+        submission: &Submission,
+        key: RowKey,
+        unplaced: UnplacedSlice,
+        earliest: u64,
+    ) -> Span {
+        let placement = self.layout.place(key, unplaced.span, earliest);
 
         let ran: &[(Point, Span)] = match *submission.ran {
             _ if key.role == Role::Envelope => &[],
@@ -40,8 +46,8 @@ impl<F: FnMut(FullItem<'_>, &Labels)> Output<'_, F> {
         };
         let basic = Slice {
             span: placement.span,
-            work: part.work,
-            label: part.label,
+            work: unplaced.work,
+            label: unplaced.label,
             row: &self.layout.rows[placement.row],
             correlation: submission.correlation,
             thread: submission.thread,
@@ -51,8 +57,8 @@ impl<F: FnMut(FullItem<'_>, &Labels)> Output<'_, F> {
         let slice = FullSlice {
             basic,
             timer: submission.timer,
-            bound: part.bound,
-            footprint: part.footprint,
+            bound: unplaced.bound,
+            footprint: unplaced.footprint,
             site: submission.site,
         };
         (self.consume)(FullItem::Slice(slice), self.labels);

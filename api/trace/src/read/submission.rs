@@ -3,7 +3,6 @@
 
 use smallvec::SmallVec;
 
-use super::hardware::bound_of;
 use super::layout::RowKey;
 use super::source::{Checked, InvalidRecord, Source, Streams};
 use super::{Bound, Footprint, Labels, Origin, Point, Role, SiteId, Span};
@@ -20,16 +19,16 @@ pub(super) struct Submission {
     pub call: Span,
     pub site: Option<SiteId>,
     pub timer: Timer,
-    pub whole: Part,
+    pub whole: UnplacedSlice,
     /// When the work ran on each of its streams, as measured. Empty only for foreign work.
     pub ran: SmallVec<[(Point, Span); 1]>,
     /// The nodes of an envelope, the earliest first.
-    pub nodes: Vec<Part>,
+    pub nodes: Vec<UnplacedSlice>,
 }
 
 /// What becomes one slice: a submission as a whole, or one of its nodes.
 #[derive(Clone, Copy)]
-pub(super) struct Part {
+pub(super) struct UnplacedSlice {
     pub work: Work,
     pub label: u32,
     pub span: Span,
@@ -78,7 +77,7 @@ impl Submission {
             Some(commands) => labels.for_whole_graph(commands),
             None => source.label(labels, command.work, key.track.queue),
         };
-        let whole = Part {
+        let whole = UnplacedSlice {
             work: command.work,
             label,
             span,
@@ -88,7 +87,7 @@ impl Submission {
 
         let mut nodes = Vec::with_capacity(command.nodes.len());
         for &(work, interval) in &command.nodes {
-            nodes.push(Part {
+            nodes.push(UnplacedSlice {
                 work,
                 label: source.label(labels, work, key.track.queue),
                 span: source.device_span(interval),
@@ -121,10 +120,10 @@ impl Submission {
             key: RowKey { track, origin: Origin::Foreign(foreign.stream), role: Role::Command },
             correlation: 0,
             thread: 0,
-            call: Span { start: span.start, end: span.start },
+            call: Span::instant(span.start),
             site: None,
             timer: Timer::Activity,
-            whole: Part {
+            whole: UnplacedSlice {
                 work: foreign.work,
                 label,
                 span,
@@ -159,7 +158,7 @@ fn bound_of_command(timed: &TimedCommand<'_>, span: Span, call: Span) -> Option<
         (Work::HostTask, _) => Some(Bound::HostTime),
         // The application's function runs between a native command's markers.
         (Work::Native, _) if timed.timer != Timer::Activity => Some(Bound::HostTime),
-        (_, Some(accuracy)) => bound_of(accuracy),
+        (_, Some(accuracy)) => Bound::of_accuracy(accuracy),
         // The driver stages pageable memory inside the call, and the end marker is recorded later.
         (_, None) if work.is_pageable() && lies_mostly_in(span, call) => Some(Bound::HostTime),
         (_, None) => None,

@@ -12,7 +12,7 @@ use super::memory::Heaps;
 use super::occupancy::Unit;
 use super::ranges::Ranges;
 use super::reorder::Reorder;
-use super::selection::Gate;
+use super::selection::Sieve;
 use super::slices::Output;
 use super::source::{Checked, InvalidRecord, Source, SourceDevice, Streams};
 use super::submission::{Submission, TimedCommand};
@@ -60,8 +60,8 @@ impl File {
     ) -> Result<FullSummary> {
         let entries = self.entries()?;
         let mut sources = Sources::default();
-        let mut gate = Gate::new(&self.selection, consume);
-        let pass = |item: FullItem<'_>, labels: &Labels| gate.pass(item, labels);
+        let mut sieve = Sieve::new(&self.selection, consume);
+        let pass = |item: FullItem<'_>, labels: &Labels| sieve.pass(item, labels);
         labels.sites.look_beside(&self.path);
         let ranges = Ranges::load(self, &mut labels.sites)?;
         let mut walker = Walker { ranges, ..Walker::new(labels, pass, self.axis_shift) };
@@ -78,7 +78,7 @@ impl File {
 
         let mut summary = walker.finish(&sources);
         summary.basic.damage = walked.err().map(|error| error.0);
-        summary.part = gate.part;
+        summary.part = sieve.part;
         summary.format_version = self.version;
         Ok(summary)
     }

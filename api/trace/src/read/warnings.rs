@@ -156,7 +156,7 @@ fn unusable_warning(files: &[File], summaries: &[&FullSummary]) -> Option<String
         let UnusableRecords { lost, late, incomplete, unknown } = summary.unusable_records;
         [lost, late, incomplete, unknown]
     };
-    let affected = Affected::of(files, summaries, |it| (counts_of(it) != [0; 4]).into())?;
+    let affected = Affected::of(files, summaries, |it| it.has_unusable_records().into())?;
     let mut parts = Vec::new();
     for (index, what) in ["lost", "too late", "incomplete", "of an unknown kind"].iter().enumerate()
     {

@@ -1,11 +1,10 @@
 //! The writer thread of a [summary](crate::summary).
 
-use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
-use super::{Recorder, State, WRITE_THRESHOLD, new_source_id};
+use super::{Recorder, State, new_source_id, warn};
 use crate::record::{Process, Sync};
 use crate::summary::Sums;
 
@@ -35,9 +34,18 @@ impl Recorder {
             MutexGuard::unlocked(&mut state, || {
                 sums.add(&records, dropped);
                 records.clear();
-                if is_due {
-                    let outcome = sums.save(&self.path, source, read_clocks());
-                    self.warn_once(outcome, &mut has_warned);
+                if !is_due {
+                    return;
+                }
+                let outcome = sums.save(&self.path, source, read_clocks());
+                if let Err(cause) = outcome
+                    && !has_warned
+                {
+                    has_warned = true;
+                    let path = &self.path;
+                    warn(&format!(
+                        "the summary {path:?} stays as it is until it can be written: {cause}"
+                    ));
                 }
             });
 
@@ -47,24 +55,9 @@ impl Recorder {
                 next_save = Instant::now() + SAVE_PERIOD;
                 self.wait_for_next_chunk(&mut state);
             } else {
-                let may_gather =
-                    |state: &mut State| !state.is_urgent() && state.buffer.len() < WRITE_THRESHOLD;
-                self.wake_writer.wait_while_until(&mut state, may_gather, next_save);
+                self.wake_writer.wait_while_until(&mut state, State::may_gather, next_save);
             }
         }
         state.buffer = Vec::new();
-    }
-
-    fn warn_once(&self, outcome: io::Result<()>, has_warned: &mut bool) {
-        if let Err(cause) = outcome
-            && !std::mem::replace(has_warned, true)
-        {
-            // `eprintln!` would panic if the application has closed its standard error.
-            let _ = writeln!(
-                io::stderr(),
-                "urtick: the summary {:?} stays as it is until it can be written: {cause}",
-                self.path
-            );
-        }
     }
 }

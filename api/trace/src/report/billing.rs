@@ -12,17 +12,17 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::activity::{Activity, Dependency, Execution, HostWait, Stream};
+use super::history::{Dependency, Execution, History, HostWait, Stream};
 use crate::read::{FullSummary, MAX_TIMER_SKEW_NS, Point, Span};
 use crate::record::{Track, WaitKind};
 
 /// Calls `bill` with a label and nanoseconds, for all blocked time that some slice explains.
 pub(super) fn bill_waits(
-    activity: &mut Activity,
+    history: &mut History,
     summary: &FullSummary,
     mut bill: impl FnMut(u32, u64),
 ) {
-    for_each_share(activity, summary, |share| bill(share.label, share.nanos()));
+    for_each_share(history, summary, |share| bill(share.label, share.nanos()));
 }
 
 /// One slice's part of a time in which a thread waited for the same running slices.
@@ -45,26 +45,26 @@ impl Share {
     }
 }
 
-/// Calls `bill` with each share of each wait. First cuts the foreign work in `activity` to the time
+/// Calls `bill` with each share of each wait. First cuts the foreign work in `history` to the time
 /// that a filter has chosen, and leaves it so.
 pub(super) fn for_each_share(
-    activity: &mut Activity,
+    history: &mut History,
     summary: &FullSummary,
     mut bill: impl FnMut(Share),
 ) {
-    activity.cut_foreign_work(summary);
+    history.cut_foreign_work(summary);
     // A wait can name a stream on which nothing was traced.
-    activity.streams.resize_with(summary.streams.len(), Stream::default);
-    for stream in &mut activity.streams {
+    history.streams.resize_with(summary.streams.len(), Stream::default);
+    for stream in &mut history.streams {
         stream.executions.sort_unstable_by_key(|execution| (execution.number, execution.span.end));
         stream.dependencies.sort_unstable();
     }
 
-    let foreign = ForeignWork::new(activity, summary);
-    let mut search = Search::new(activity.streams.len());
+    let foreign = ForeignWork::new(history, summary);
+    let mut search = Search::new(history.streams.len());
     let mut overlaps = Vec::new();
-    activity.waits.for_each(|wait, awaited| {
-        search.find_overlaps(&activity.streams, wait.span, awaited, &mut overlaps);
+    history.waits.for_each(|wait, awaited| {
+        search.find_overlaps(&history.streams, wait.span, awaited, &mut overlaps);
         foreign.find_overlaps(wait, &search, &mut overlaps);
         share_equally(&mut overlaps, &mut bill);
     });
@@ -237,12 +237,12 @@ struct ForeignWork<'a> {
 }
 
 impl<'a> ForeignWork<'a> {
-    fn new(activity: &'a Activity, summary: &'a FullSummary) -> Self {
+    fn new(history: &'a History, summary: &'a FullSummary) -> Self {
         let mut by_track = FxHashMap::<_, Vec<&[Execution]>>::default();
-        for (&row, executions) in &activity.foreign {
+        for (&row, executions) in &history.foreign {
             by_track.entry(summary.rows[row as usize].track).or_default().push(executions);
         }
-        Self { streams: &activity.streams, tracks: &summary.streams, by_track }
+        Self { streams: &history.streams, tracks: &summary.streams, by_track }
     }
 
     /// Appends the part that each awaited piece of foreign work has in common with a wait. `search`

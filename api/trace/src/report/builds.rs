@@ -1,7 +1,7 @@
 //! Finds builds that take so long that the driver must have compiled the program.
 
-use super::activity::Activity;
 use super::findings::TimelineTarget;
+use super::history::History;
 use super::wall::Part;
 use super::{FullFinding, FullProcess, time};
 use crate::fact::CallKind;
@@ -55,7 +55,7 @@ impl SlowBuilds {
         }
     }
 
-    pub fn end_file(&mut self, process: &FullProcess, activity: &Activity, labels: &Labels) {
+    pub fn end_file(&mut self, process: &FullProcess, history: &History, labels: &Labels) {
         let saving_ns = std::mem::take(&mut self.saving_in_file_ns);
         let Some(build) = self.longest_in_file.take() else {
             return;
@@ -65,7 +65,7 @@ impl SlowBuilds {
         self.saving_ns = self.saving_ns.saturating_add(saving_ns);
         self.is_on_cuda |= process.summary.has_cuda_device();
 
-        let executions = activity.streams.iter().flat_map(|stream| &stream.executions);
+        let executions = history.streams.iter().flat_map(|stream| &stream.executions);
         let later_kernels = executions.filter(|it| it.is_kernel && it.span.start >= build.end);
         if let Some(kernel) =
             later_kernels.min_by_key(|kernel| kernel.submitted.abs_diff(build.end))

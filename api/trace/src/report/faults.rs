@@ -1,6 +1,6 @@
 //! Bills a device's page faults, and the migrations to it, to the work that caused them.
 //!
-//! A record of paging names no kernel. So each run of faults or migrations is shared among the work
+//! A record of paging names no kernel. So each burst of faults or migrations is shared among the work
 //! that its device ran meanwhile, in proportion to how long each overlaps it. Prefetches and copies
 //! take their share too, or a kernel beside them would be billed for their migrations.
 
@@ -8,13 +8,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::activity::Activity;
+use super::history::History;
 use super::tally::Tally;
 use super::{FullFinding, FullLine, bytes, sum, time};
 use crate::fact::PagingKind;
 use crate::read::{FullItem, FullSummary, Span};
 
-/// The most pieces of work that share one run, so that a bad trace cannot take quadratic time.
+/// The most pieces of work that share one burst, so that a bad trace cannot take quadratic time.
 const MAX_SHARERS: usize = 256;
 /// The bytes that a prefetch is taken to move in a nanosecond: a cautious figure for PCIe 4.
 const PREFETCH_GB_PER_S: u64 = 12;
@@ -44,7 +44,8 @@ impl BilledPaging {
     }
 }
 
-struct Run {
+/// Page faults, or migrations, that followed each other closely.
+struct Burst {
     /// This is never empty, so that even a single instant overlaps its work.
     span: Span,
     is_migration: bool,
@@ -58,8 +59,8 @@ type Sharer = (Span, u32);
 /// The paging of one process.
 #[derive(Default)]
 pub(super) struct Faults {
-    /// The runs of each device.
-    runs: BTreeMap<u32, Vec<Run>>,
+    /// The bursts of each device.
+    bursts: BTreeMap<u32, Vec<Burst>>,
 }
 
 impl Faults {
@@ -67,8 +68,8 @@ impl Faults {
         if let FullItem::Paging(slice) = item
             && matches!(slice.kind, PagingKind::DeviceFaults | PagingKind::ToDevice)
         {
-            self.runs.entry(slice.row.track.device).or_default().push(Run {
-                span: Span { end: slice.span.end.max(slice.span.start + 1), ..slice.span },
+            self.bursts.entry(slice.row.track.device).or_default().push(Burst {
+                span: slice.span.at_least_a_nanosecond(),
                 is_migration: slice.kind.is_migration(),
                 amount: slice.amount,
                 busy_ns: slice.busy_ns,
@@ -76,31 +77,33 @@ impl Faults {
         }
     }
 
-    /// Adds each run to the tallies of the labels that caused it.
-    pub fn bill(self, activity: &Activity, summary: &FullSummary, tallies: &mut [Tally]) {
-        for (device, mut runs) in self.runs {
-            runs.sort_by_key(|run| run.span);
-            let mut upcoming = work_during(&runs, device, activity, summary).into_iter().peekable();
+    /// Adds each burst to the tallies of the labels that caused it.
+    pub fn bill(self, history: &History, summary: &FullSummary, tallies: &mut [Tally]) {
+        for (device, mut bursts) in self.bursts {
+            bursts.sort_by_key(|burst| burst.span);
+            let mut upcoming =
+                work_during(&bursts, device, history, summary).into_iter().peekable();
             let mut sharers = Vec::new();
-            for run in &runs {
-                sharers.retain(|&(span, _): &Sharer| span.end > run.span.start);
-                while let Some(next) = upcoming.next_if(|(span, _)| span.start < run.span.end) {
+            for burst in &bursts {
+                sharers.retain(|&(span, _): &Sharer| span.end > burst.span.start);
+                while let Some(next) = upcoming.next_if(|(span, _)| span.start < burst.span.end) {
                     if sharers.len() < MAX_SHARERS {
                         sharers.push(next);
                     }
                 }
-                share(run, &sharers, tallies);
+                share(burst, &sharers, tallies);
             }
         }
     }
 }
 
-fn share(run: &Run, sharers: &[Sharer], tallies: &mut [Tally]) {
-    let overlap_of = |span: Span| span.overlap(run.span).map_or(0, Span::length);
+/// Bills a burst to the work that overlaps it.
+fn share(burst: &Burst, sharers: &[Sharer], tallies: &mut [Tally]) {
+    let overlap_of = |span: Span| span.overlap(burst.span).map_or(0, Span::length);
     // Each share is taken from what is left, so that rounding loses nothing.
     let mut overlap_left: u128 = sharers.iter().map(|&(span, _)| overlap_of(span) as u128).sum();
-    let mut amount_left = run.amount;
-    let mut busy_left = run.busy_ns;
+    let mut amount_left = burst.amount;
+    let mut busy_left = burst.busy_ns;
     for &(span, label) in sharers.iter().filter(|&&(span, _)| overlap_of(span) > 0) {
         let overlap = overlap_of(span);
         let take_from = |left: &mut u64| {
@@ -112,7 +115,7 @@ fn share(run: &Run, sharers: &[Sharer], tallies: &mut [Tally]) {
         let fault_ns = take_from(&mut busy_left).min(overlap);
         overlap_left -= u128::from(overlap);
 
-        tallies[label as usize].paging.get_or_insert_default().add(if run.is_migration {
+        tallies[label as usize].paging.get_or_insert_default().add(if burst.is_migration {
             BilledPaging { migrated_bytes: amount, ..BilledPaging::default() }
         } else {
             BilledPaging { faults: amount, fault_ns, migrated_bytes: 0 }
@@ -120,30 +123,29 @@ fn share(run: &Run, sharers: &[Sharer], tallies: &mut [Tally]) {
     }
 }
 
-/// The work of a device that overlaps any of its sorted `runs`, by start.
+/// The work of a device that overlaps any of its sorted `bursts`, by start.
 fn work_during(
-    runs: &[Run],
+    bursts: &[Burst],
     device: u32,
-    activity: &Activity,
+    history: &History,
     summary: &FullSummary,
 ) -> Vec<Sharer> {
-    let mut latest_ends = Vec::with_capacity(runs.len());
-    for run in runs {
-        latest_ends.push(run.span.end.max(latest_ends.last().copied().unwrap_or(0)));
+    let mut latest_ends = Vec::with_capacity(bursts.len());
+    for burst in bursts {
+        latest_ends.push(burst.span.end.max(latest_ends.last().copied().unwrap_or(0)));
     }
-    let overlaps_a_run = |span: Span| {
+    let overlaps_a_burst = |span: Span| {
         let first_not_over = latest_ends.partition_point(|&end| end <= span.start);
-        runs.get(first_not_over).is_some_and(|run| run.span.start < span.end)
+        bursts.get(first_not_over).is_some_and(|burst| burst.span.start < span.end)
     };
 
-    let own = activity.streams.iter().zip(&summary.streams);
-    let own = own.map(|(stream, track)| (&stream.executions, track.device));
-    let foreign = activity.foreign.iter();
-    let foreign = foreign.map(|(&row, work)| (work, summary.rows[row as usize].track.device));
     let mut work = Vec::new();
-    for (executions, _) in own.chain(foreign).filter(|&(_, ran_on)| ran_on == device) {
+    for (ran_on, executions) in history.executions_by_stream(summary) {
+        if ran_on != device as usize {
+            continue;
+        }
         for execution in executions {
-            if !execution.is_host_task && overlaps_a_run(execution.span) {
+            if !execution.is_host_task && overlaps_a_burst(execution.span) {
                 work.push((execution.span, execution.label));
             }
         }
@@ -157,7 +159,9 @@ pub(super) fn finding(kernels: &[FullLine]) -> Option<FullFinding> {
     let billed = || kernels.iter().filter_map(|line| Some((line, line.paging?)));
     let (worst, of_worst) = billed().max_by_key(|(_, paging)| paging.fault_ns)?;
     let mut all = BilledPaging::default();
-    billed().for_each(|(_, paging)| all.add(paging));
+    for (_, paging) in billed() {
+        all.add(paging);
+    }
 
     let name = &worst.short_name;
     let who = match billed().filter(|(_, paging)| paging.fault_ns > 0).count() {

@@ -12,7 +12,7 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::activity::Execution;
+use super::history::Execution;
 use super::wall::{Part, Sweep};
 use crate::read::{Bound, Span};
 
@@ -148,8 +148,10 @@ pub(super) struct GapFinder<'a> {
     latest: Execution,
     /// The latest end of an execution that counts as the device's time.
     busy_until: u64,
-    /// The latest end of an execution that is largely the host's time, and that execution's cause.
-    host_time: (u64, Cause),
+    /// The latest end of an execution that is largely the host's time.
+    host_time_until: u64,
+    /// The cause of the idle time during that execution.
+    host_time_cause: Cause,
     /// The idle time from `landmark` to the start of `latest`.
     times: IdleTimes,
     long_host_code_ns: u64,
@@ -164,7 +166,8 @@ impl<'a> GapFinder<'a> {
             landmark: *first,
             latest: *first,
             busy_until: 0,
-            host_time: (0, Cause::HostTask),
+            host_time_until: 0,
+            host_time_cause: Cause::HostTask,
             times: IdleTimes::default(),
             long_host_code_ns: 0,
         }
@@ -183,16 +186,16 @@ impl<'a> GapFinder<'a> {
         self.latest = *next;
         if next.bound != Some(Bound::HostTime) {
             self.busy_until = self.busy_until.max(next.span.end);
-        } else if next.span.end > self.host_time.0 {
-            let cause = if is_transfer { Cause::Copying } else { Cause::HostTask };
-            self.host_time = (next.span.end, cause);
+        } else if next.span.end > self.host_time_until {
+            self.host_time_until = next.span.end;
+            self.host_time_cause = if is_transfer { Cause::Copying } else { Cause::HostTask };
         }
         if is_landmark { self.end_gap() } else { None }
     }
 
     /// Returns the gap from the last landmark to the device's last execution, if any.
     pub fn finish(mut self, on_idle: impl FnMut(Cause, Span)) -> Option<Gap> {
-        self.account_until(self.host_time.0, 0, on_idle);
+        self.account_until(self.host_time_until, 0, on_idle);
         self.end_gap()
     }
 
@@ -218,10 +221,9 @@ impl<'a> GapFinder<'a> {
             self.times.0[cause as usize] += piece.length();
             on_idle(cause, piece);
         };
-        let (host_time_end, cause) = self.host_time;
-        let empty_from = host_time_end.clamp(start, end);
+        let empty_from = self.host_time_until.clamp(start, end);
         if start < empty_from {
-            add(cause, Span { start, end: empty_from });
+            add(self.host_time_cause, Span { start, end: empty_from });
         }
 
         let submitted = submitted.clamp(empty_from, end);

@@ -6,8 +6,11 @@ use serde::Serialize;
 
 use super::tally::Tally;
 use super::time_by_rank::TimeByRank;
-use super::{FullProcess, sum};
+use super::{FullFinding, FullProcess, sum};
 use crate::read::{Class, Label};
+
+/// The slowest rank's devices may be busy this many times as long as the mean without a finding.
+const MAX_BALANCED_RATIO: f64 = 1.1;
 
 /// How the ranks of a run differ.
 #[derive(Clone, Debug, Serialize)]
@@ -46,8 +49,7 @@ impl Imbalance {
     ) -> Option<Self> {
         let mut busy_times = TimeByRank::default();
         for process in processes {
-            let busy_ns = sum(process.devices.iter().map(|device| device.busy_ns));
-            busy_times.add(process.rank, busy_ns);
+            busy_times.add(process.rank, process.busy_ns());
         }
         let rank_count = busy_times.iter().len() as u64;
         if rank_count < 2 {
@@ -71,6 +73,27 @@ impl Imbalance {
         }
         kernels.sort_by_key(|spread| Reverse(spread.max_ns - spread.mean_ns));
         Some(Self { busy, kernels })
+    }
+
+    /// The finding about the slowest rank's devices, if they are busy for clearly longer than the mean.
+    pub(super) fn finding(&self, processes: &[FullProcess]) -> Option<FullFinding> {
+        let busy = &self.busy;
+        if busy.ratio <= MAX_BALANCED_RATIO {
+            return None;
+        }
+        let has_batches = processes.iter().any(FullProcess::has_batches);
+        // How long the devices were busy within their batches is not known.
+        let (subject, verb) =
+            if has_batches { ("batches", "lasted") } else { ("devices", "were busy") };
+        let seen = format!(
+            "The {subject} of {} {verb} {:.2} times as long as the mean of all ranks.",
+            busy.slowest, busy.ratio
+        );
+        let advice =
+            "Spread the work evenly: the table of imbalance has the kernels that differ most.";
+        // Every rank waits for the slowest, so every rank gains.
+        let saving_ns = (busy.max_ns - busy.mean_ns).saturating_mul(processes.len() as u64);
+        Some(FullFinding::new("imbalance", saving_ns, &seen, advice).at(Some(busy.slowest.clone())))
     }
 }
 

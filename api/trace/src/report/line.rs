@@ -42,6 +42,9 @@ pub struct FullLine {
     pub unknown_bytes_count: u64,
     /// Whether [`Line::bytes`] were only asked for, as by a prefetch. Fewer may have moved.
     pub bytes_are_upper_bound: bool,
+    /// Whether the slices are copies or fills of pageable memory.
+    #[serde(skip)]
+    pub(crate) uses_pageable_memory: bool,
     /// For a kernel, what it takes of its device.
     #[serde(flatten)]
     pub resources: Option<Resources>,

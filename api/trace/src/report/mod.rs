@@ -1,34 +1,22 @@
 //! Where the time of a run went.
 //!
-//! A [`FullReport`] is made in one pass over each file. Each item goes to these collectors:
-//!
-//! | Collector | Kept for | Gives |
-//! |---|---|---|
-//! | `Tally` | each label | the lines of the tables, and each kernel's imbalance |
-//! | `Activity` | each process | what its waits are billed to, and how busy its devices were |
-//! | `MemoryTally` | each process | its memory |
-//! | `Faults` | each process | the work that its page faults are billed to |
-//! | `PagingTable` | the run | the table of page faults and migrations |
-//! | `RangeTable` | the run | the tree of the program's ranges |
-//! | `HostCalls` | each process | the parts of its wall time |
-//! | `GapTable` | the run | the idle gaps, and the findings about host code |
-//! | `SlowBuilds` | the run | the finding about JIT |
-//! | `Readings` | each process | its devices' power and clocks, and the finding about throttling |
-//! | `Evidence` | the run | the findings about how commands are submitted |
+//! This file has the [`FullReport`]. `builder` makes it, and lists the module for each subject.
 
-mod activity;
 mod basic;
 mod billing;
+mod builder;
 mod builds;
+mod busy;
 mod faults;
 mod findings;
 mod gaps;
+mod history;
 mod idle;
 mod imbalance;
 mod line;
 mod memory;
 mod notes;
-mod occupancy;
+mod of_summary;
 mod packed;
 mod paging;
 mod patterns;
@@ -40,45 +28,35 @@ mod ranges;
 mod resources;
 mod sites;
 mod slowest;
+mod statistics;
 mod tally;
 mod time_by_rank;
-mod totals;
 mod units;
 mod waits;
 mod wall;
 
-use std::cmp::Reverse;
-
 use serde::Serialize;
 
-use crate::read::{Class, File, FullItem, Labels, Progress, Run};
+use crate::read::{FullItem, Labels, Progress, Run};
 use crate::{Clock, Error, FullLevel, Result};
-use activity::Activity;
 pub use basic::{ProcessReport, Report};
-use builds::SlowBuilds;
+use builder::Builder;
 pub use faults::BilledPaging;
-use faults::Faults;
 pub use findings::{Finding, FullFinding};
-use gaps::GapTable;
 pub use gaps::{GapLine, GapSide};
 pub use idle::IdlePart;
 pub use imbalance::{Imbalance, Spread};
 pub use line::{FullLine, Line, Size};
-use memory::MemoryTally;
 pub use memory::{AllocationSite, HeapLine, MemoryReport, MemoryStep, NeverFreed, Usage};
 pub(crate) use packed::Packed;
 pub use paging::PagingLine;
-use paging::PagingTable;
-use patterns::Evidence;
 pub use power::Power;
-use power::Readings;
 pub use processes::{DeviceReport, FullDevice, FullProcess};
-use ranges::RangeTable;
 pub use ranges::{RangeLine, SlowestRange};
 pub use resources::Resources;
 pub use sites::LaunchSite;
 pub use slowest::{CauseKind, SlowCause, SlowestRank};
-use tally::Tally;
+use statistics::{percentile, sum};
 pub use units::{bytes, time};
 pub use waits::{Billed, Waits};
 pub use wall::WallPart;
@@ -134,6 +112,9 @@ pub struct FullReport {
     /// How to read the figures: which are upper bounds, and what the trace cannot show. These
     /// sentences are safe to print.
     pub notes: Vec<String>,
+    /// How many of the first `notes` explain the marks on figures that are only bounds.
+    #[serde(skip)]
+    notes_on_marks: usize,
 }
 
 impl FullReport {
@@ -158,7 +139,7 @@ impl FullReport {
                 bytes(MAX_RUN_SIZE)
             )));
         }
-        let mut builder = Builder { origin_ns: run.origin(), ..Builder::default() };
+        let mut builder = Builder::new(run.origin());
         for (file_index, file) in run.files.iter().enumerate() {
             builder.read_file(file, progress, |item| observe(file_index, item))?;
         }
@@ -175,166 +156,13 @@ impl FullReport {
         self.kernels.iter().chain(&self.transfers).chain(&self.others)
     }
 
+    /// Divides [`notes`](Self::notes) into those that explain the marks ≤, ≥ and ~, and the others.
+    pub fn split_notes(&self) -> (&[String], &[String]) {
+        self.notes.split_at(self.notes_on_marks.min(self.notes.len()))
+    }
+
     /// The devices of all processes.
     pub fn devices(&self) -> impl Iterator<Item = &FullDevice> {
         self.processes.iter().flat_map(|process| &process.devices)
     }
-}
-
-/// What has been collected from the files that are read so far.
-#[derive(Default)]
-struct Builder {
-    origin_ns: u64,
-    labels: Labels,
-    /// The tally of each label, at the label's index. The newest labels may have none yet.
-    tallies: Vec<Tally>,
-    paging: PagingTable,
-    ranges: RangeTable,
-    evidence: Evidence,
-    gaps: GapTable,
-    builds: SlowBuilds,
-    processes: Vec<FullProcess>,
-}
-
-impl Builder {
-    fn read_file(
-        &mut self,
-        file: &File,
-        progress: Progress<'_>,
-        mut observe: impl FnMut(&FullItem<'_>),
-    ) -> Result<()> {
-        let mut activity = Activity::default();
-        let mut host_calls = HostCalls::default();
-        let mut readings = Readings::default();
-        let mut memory = MemoryTally::new(self.origin_ns);
-        let mut faults = Faults::default();
-        let summary = file.walk_full(&mut self.labels, progress, |item, labels| {
-            observe(&item);
-            let (item, is_chosen) = match item {
-                FullItem::LeftOut { item, is_in_chosen_time: true } => (*item, false),
-                FullItem::LeftOut { item, is_in_chosen_time: false } => {
-                    activity.add(item);
-                    host_calls.add(item);
-                    memory.add(item);
-                    self.tallies.resize_with(labels.all.len(), Tally::default);
-                    return;
-                }
-                item => (item, true),
-            };
-            readings.add(&item);
-            self.evidence.add(&item);
-            self.builds.add(&item);
-            activity.add(&item);
-            memory.add(&item);
-            faults.add(&item);
-            host_calls.add(&item);
-            match item {
-                FullItem::Slice(slice) => {
-                    self.tallies.resize_with(labels.all.len(), Tally::default);
-                    self.tallies[slice.label as usize].add(&slice, file.process.rank);
-                    self.tallies[slice.label as usize].is_listed = is_chosen;
-                }
-                FullItem::Totals(summed) => {
-                    self.tallies.resize_with(labels.all.len(), Tally::default);
-                    self.tallies[summed.label as usize].add_summed(&summed, file.process.rank);
-                    self.tallies[summed.label as usize].is_listed = is_chosen;
-                }
-                FullItem::Paging(slice) => self.paging.add(&slice),
-                FullItem::Range(range) => {
-                    self.ranges.add(&range, self.processes.len(), self.origin_ns);
-                }
-                _ => {}
-            }
-        })?;
-        self.evidence.end_file();
-
-        let memory = memory.finish(&summary, &self.labels.sites);
-        faults.bill(&activity, &summary, &mut self.tallies);
-        billing::bill_waits(&mut activity, &summary, |label, nanos| {
-            self.tallies[label as usize].add_blocked_time(nanos);
-        });
-        // The waits' memory is needed for the host's timeline.
-        activity.waits = Default::default();
-        activity.sort_by_start();
-        let host = host_calls.finish(&summary);
-        let gaps = gaps::of_devices(&activity, &summary, &host, &self.labels);
-        let mut process = FullProcess::new(file, summary, &activity, &host, &gaps, self.origin_ns);
-        totals::complete(&mut process, self.origin_ns);
-        readings.add_to(&mut process);
-        self.gaps.add_process(&process, gaps);
-        self.builds.end_file(&process, &activity, &self.labels);
-        self.processes.push(FullProcess { memory, ..process });
-        Ok(())
-    }
-
-    fn finish(self, run: &Run) -> (FullReport, Labels) {
-        let Self { origin_ns, labels, tallies, paging, ranges, evidence, gaps, builds, processes } =
-            self;
-        let total_work_ns = sum(tallies.iter().map(|tally| tally.work_ns));
-        let waits = Waits::new(&processes, &labels.all, &tallies);
-        let imbalance = Imbalance::new(&processes, &labels.all, &tallies);
-        let mut ranges = ranges.into_lines(&labels.sites);
-        ranges.extend(totals::range_lines(&processes, origin_ns));
-        let slowest_rank = SlowestRank::new(&processes, &labels, &tallies, &ranges);
-        let gap_lines = gaps.lines(&labels);
-        let mut findings = evidence.findings(&processes, imbalance.as_ref(), &labels.sites);
-        findings.extend(gaps.into_findings(&labels, slowest_rank.as_ref()));
-        findings.push(builds.finding());
-        findings.extend(power::finding(&processes));
-        let warnings = run.full_warnings(processes.iter().map(|process| &process.summary));
-
-        let first_process = &run.files[0].process;
-        let mut report = FullReport {
-            level: run.files[0].level(),
-            filter: run.filter_flags().map(String::from),
-            top: run.top(),
-            clock: first_process.clock,
-            origin_ns,
-            timers: notes::timers(&processes),
-            processes,
-            kernels: Vec::new(),
-            transfers: Vec::new(),
-            others: Vec::new(),
-            paging: paging.into_lines(),
-            ranges,
-            waits,
-            gaps: gap_lines,
-            imbalance,
-            slowest_rank,
-            findings,
-            warnings,
-            notes: Vec::new(),
-        };
-        for (index, mut tally) in (0..).zip(tallies) {
-            let Some(line) = tally.line(&labels, index, total_work_ns) else {
-                continue;
-            };
-            let awaited_ns = totals::awaited_ns(&report, &line).unwrap_or(tally.blocked_ns);
-            report.findings.extend(tally.shapes.finding(&line, awaited_ns));
-            if !tally.is_listed {
-                continue;
-            }
-            match labels.all[index as usize].class {
-                Class::Kernel => report.kernels.push(line),
-                Class::Transfer => report.transfers.push(line),
-                Class::Other => report.others.push(line),
-            }
-        }
-        for table in [&mut report.kernels, &mut report.transfers, &mut report.others] {
-            table.sort_by_key(|line| Reverse(line.total_ns));
-        }
-        report.findings.extend(memory::findings(&report.processes));
-        report.findings.extend(faults::finding(&report.kernels));
-        // Every subject adds its findings to `report.findings` before this line.
-        report.findings = findings::rank(report.findings, &report.processes);
-        report.notes = notes::notes(&report);
-        report.notes.extend(range_notes::notes(&report));
-        report.notes.extend(labels.sites.note());
-        (report, labels)
-    }
-}
-
-/// Adds up numbers that come from a file, and so may be large enough to overflow.
-fn sum(parts: impl IntoIterator<Item = u64>) -> u64 {
-    parts.into_iter().fold(0, u64::saturating_add)
 }

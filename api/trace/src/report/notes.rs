@@ -56,9 +56,9 @@ fn describe(DeviceTimer { timer, detail }: &DeviceTimer) -> String {
     format!("{name} ({})", printable(detail))
 }
 
-/// A note for each reason for upper bounds that the report has, one for the marks on devices'
-/// figures, and one for traces of version 1.
-pub(super) fn notes(report: &FullReport) -> Vec<String> {
+/// A note for each reason for upper bounds that the report has, and one for the marks on devices'
+/// figures.
+pub(super) fn on_marks(report: &FullReport) -> Vec<String> {
     let mut counts = BTreeMap::<Bound, u64>::new();
     for (&bound, &count) in report.lines().flat_map(|line| &line.upper_bounds) {
         *counts.entry(bound).or_default() += count;
@@ -73,6 +73,12 @@ pub(super) fn notes(report: &FullReport) -> Vec<String> {
                 .into(),
         );
     }
+    notes
+}
+
+/// Says what the trace's version, its level or a filter keeps out of the report.
+pub(super) fn others(report: &FullReport) -> Vec<String> {
+    let mut notes = Vec::new();
     if report.processes.iter().any(|process| process.summary.format_version == 1) {
         notes.push(
             "A trace of format version 1 does not say which times are only upper bounds because the \
@@ -82,13 +88,13 @@ pub(super) fn notes(report: &FullReport) -> Vec<String> {
         );
     }
     let has_whole_memory = |process: &FullProcess| {
-        process.summary.part.windows.is_some() && !process.memory.heaps.is_empty()
+        process.summary.is_narrowed_in_time() && !process.memory.heaps.is_empty()
     };
     if report.processes.iter().any(has_whole_memory) {
         notes.push("The figures of memory are those of the whole run.".into());
     }
     if report.level == FullLevel::Summary {
-        notes.push(super::totals::NOTE.into());
+        notes.push(super::of_summary::NOTE.into());
     }
     notes.extend(wall_notes(report));
     notes
@@ -117,13 +123,13 @@ fn wall_notes(report: &FullReport) -> Vec<String> {
 /// This is no finding, because the trace cannot tell how much of that code could be saved.
 fn outer_host_code_note(processes: &[FullProcess]) -> Option<String> {
     // The first and the last work that such a report has may not be the run's.
-    let is_partial = |it: &FullProcess| it.lacks_commands() || it.summary.part.windows.is_some();
+    let is_partial = |it: &FullProcess| it.lacks_commands() || it.summary.is_narrowed_in_time();
     if processes.iter().any(is_partial) {
         return None;
     }
     let mean = |of: fn(&FullProcess) -> u64| sum(processes.iter().map(of)) / processes.len() as u64;
-    let before_ns = mean(|process| process.host_code_around_work[0]);
-    let after_ns = mean(|process| process.host_code_around_work[1]);
+    let before_ns = mean(|process| process.host_code_before_work_ns);
+    let after_ns = mean(|process| process.host_code_after_work_ns);
     let share_ns = mean(|process| process.wall_ns) / 100 * MIN_OUTER_HOST_CODE_PERCENT;
     (sum([before_ns, after_ns]) >= share_ns.max(MIN_OUTER_HOST_CODE_NS)).then(|| {
         format!(

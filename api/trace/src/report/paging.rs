@@ -4,17 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::fact::PagingKind;
 use crate::read::{PagingSlice, bandwidth};
 
 /// All page faults or migrations of one kind.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct PagingLine {
-    /// What happened.
-    #[serde(skip)]
-    pub kind: PagingKind,
-    /// The kind's name for the user.
+    /// What happened, in words for the user.
     pub name: &'static str,
     /// For faults, their number.
     pub faults: Option<u64>,
@@ -36,7 +32,6 @@ pub(super) struct PagingTable {
 impl PagingTable {
     pub fn add(&mut self, slice: &PagingSlice<'_>) {
         let line = self.lines.entry(slice.kind as u32).or_insert(PagingLine {
-            kind: slice.kind,
             name: slice.kind.title(),
             faults: None,
             bytes: None,

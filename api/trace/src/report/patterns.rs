@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::findings::TimelineTarget;
 use super::sites::FindingSites;
 use super::tally::TransferTotals;
-use super::{FullFinding, FullProcess, Imbalance, bytes, sum, time};
+use super::{FullFinding, FullProcess, bytes, sum, time};
 use crate::read::{FullItem, FullSlice, Role, SiteId, Sites, Span};
 use crate::record::{WaitKind, Work};
 use crate::summary::Durations;
@@ -18,8 +18,6 @@ const MIN_PATTERN: u64 = 50;
 const MAX_PROMPT_START_NS: u64 = 20_000;
 /// Calls with at most this many nanoseconds between them are a loop that does nothing else.
 const MAX_CALL_GAP_NS: u64 = 50_000;
-/// The slowest rank's devices may be busy this many times as long as the mean without a finding.
-const MAX_BALANCED_RATIO: f64 = 1.1;
 /// The time of a smaller copy than this is latency, which pinned memory has too.
 const MIN_PAGEABLE_BYTES: u64 = 64 << 10;
 /// What a copy of pinned memory is taken to cost: this, and its bytes at the speed of PCIe 4.
@@ -34,14 +32,13 @@ const GRAPH_NODE_GAP_NS: u64 = 1500;
 
 /// What the items of a run have shown so far.
 #[derive(Default)]
-pub(super) struct Evidence {
+pub(super) struct Patterns {
     pageable_copies: PageableCopies,
     wait_after_launch: WaitAfterLaunch,
     launch_bound: LaunchBound,
-    has_batches: bool,
 }
 
-impl Evidence {
+impl Patterns {
     pub fn add(&mut self, item: &FullItem<'_>) {
         if let FullItem::Slice(slice) = item {
             self.pageable_copies.all_count += u64::from(slice.work.is_pageable());
@@ -49,7 +46,6 @@ impl Evidence {
         match item {
             // The advice is about the program's single commands, not graphs or libraries' work.
             FullItem::Slice(slice) if slice.row.role == Role::Command && !slice.is_foreign() => {
-                self.has_batches |= matches!(slice.work, Work::Batch(_));
                 self.pageable_copies.add(slice);
                 self.wait_after_launch.add(slice);
                 self.launch_bound.add(slice);
@@ -68,12 +64,7 @@ impl Evidence {
     }
 
     /// Judges the evidence.
-    pub fn findings(
-        self,
-        processes: &[FullProcess],
-        imbalance: Option<&Imbalance>,
-        sites: &Sites,
-    ) -> Vec<FullFinding> {
+    pub fn findings(self, processes: &[FullProcess], sites: &Sites) -> Vec<FullFinding> {
         // Feeding the devices better saves no more than the idle time of each process's busiest.
         let least_idle = |process: &FullProcess| {
             let busiest = process.devices.iter().max_by_key(|device| device.busy_ns);
@@ -88,9 +79,7 @@ impl Evidence {
             .wait_after_launch
             .finding(idle_ns, sites)
             .or_else(|| self.launch_bound.finding(idle_ns, sites));
-        let uneven_ranks = imbalance
-            .and_then(|imbalance| imbalance_finding(imbalance, processes.len(), self.has_batches));
-        [Some(pageable_copies), starved_device, uneven_ranks].into_iter().flatten().collect()
+        [Some(pageable_copies), starved_device].into_iter().flatten().collect()
     }
 }
 
@@ -307,26 +296,4 @@ impl LaunchBound {
                 .about(TimelineTarget::Time { start, end }),
         )
     }
-}
-
-fn imbalance_finding(
-    imbalance: &Imbalance,
-    process_count: usize,
-    has_batches: bool,
-) -> Option<FullFinding> {
-    let busy = &imbalance.busy;
-    if busy.ratio <= MAX_BALANCED_RATIO {
-        return None;
-    }
-    // How long the devices were busy within their batches is not known.
-    let (subject, verb) =
-        if has_batches { ("batches", "lasted") } else { ("devices", "were busy") };
-    let seen = format!(
-        "The {subject} of {} {verb} {:.2} times as long as the mean of all ranks.",
-        busy.slowest, busy.ratio
-    );
-    let advice = "Spread the work evenly: the table of imbalance has the kernels that differ most.";
-    // Every rank waits for the slowest, so every rank gains.
-    let saving_ns = (busy.max_ns - busy.mean_ns).saturating_mul(process_count as u64);
-    Some(FullFinding::new("imbalance", saving_ns, &seen, advice).at(Some(busy.slowest.clone())))
 }

@@ -3,8 +3,8 @@
 //! The page holds these pieces. It gets the figures of any stretch of time by cutting and adding
 //! them, and needs none of the rules that made them.
 
-use super::activity::Activity;
 pub(crate) use super::billing::Share;
+use super::history::History;
 use super::{HostCalls, billing, gaps};
 use crate::read::{Bound, FullItem, FullSummary, Labels, SiteId, Span};
 
@@ -35,33 +35,28 @@ pub(crate) struct ExecutedWork {
 /// Collects the items of one process.
 #[derive(Default)]
 pub(crate) struct PieceFinder {
-    activity: Activity,
+    history: History,
     host_calls: HostCalls,
 }
 
 impl PieceFinder {
     pub fn add(&mut self, item: &FullItem<'_>) {
-        // What a filter leaves out still kept the host and the device busy.
-        let item = match *item {
-            FullItem::LeftOut { item, .. } => item,
-            _ => item,
-        };
-        self.activity.add(item);
-        self.host_calls.add(item);
+        self.history.add(item.unfiltered());
+        self.host_calls.add(item.unfiltered());
     }
 
     /// Calls `take` with each piece. All but the billed ones come in the order of their starts.
     pub fn finish(self, summary: &FullSummary, labels: &Labels, mut take: impl FnMut(Piece)) {
-        let Self { mut activity, host_calls } = self;
-        billing::for_each_share(&mut activity, summary, |share| take(Piece::Billed(share)));
-        activity.sort_by_start();
+        let Self { mut history, host_calls } = self;
+        billing::for_each_share(&mut history, summary, |share| take(Piece::Billed(share)));
+        history.sort_by_start();
 
         let host = host_calls.finish(summary);
         host.sweep().divide(host.wall, |part, span| take(Piece::Wall { span, part: part.name() }));
-        gaps::with_idle_pieces(&activity, summary, &host, labels, |device, cause, span| {
+        gaps::with_idle_pieces(&history, summary, &host, labels, |device, cause, span| {
             take(Piece::Idle { device, span, cause: cause.name(), order: cause as u8 });
         });
-        activity.for_each_by_start(summary, |device, execution| {
+        history.for_each_by_start(summary, |device, execution| {
             let work = ExecutedWork {
                 label: execution.label,
                 site: execution.site,

@@ -102,6 +102,12 @@ struct Throttled<'a> {
 }
 
 impl<'a> Throttled<'a> {
+    /// A process's devices work side by side, so it gains only what the worst of them does.
+    fn worst_of(process: &'a FullProcess) -> Option<Self> {
+        let throttled = process.devices.iter().filter_map(|device| Self::of(process, device));
+        throttled.max_by_key(|throttled| throttled.saving_ns)
+    }
+
     fn of(process: &'a FullProcess, device: &'a FullDevice) -> Option<Self> {
         let power = device.power.as_ref()?;
         let lost_rate = 1.0 - power.throttled_clock_mhz? / f64::from(power.clock_limit_mhz?.max(1));
@@ -116,12 +122,7 @@ impl<'a> Throttled<'a> {
 
 /// The finding about the device that lost the most to throttling.
 pub(super) fn finding(processes: &[FullProcess]) -> Option<FullFinding> {
-    // A process's devices work side by side, so it gains only what the worst of them does.
-    let worst_of = |process| {
-        let devices = FullProcess::throttled_devices(process);
-        devices.max_by_key(|throttled| throttled.saving_ns)
-    };
-    let all: Vec<Throttled<'_>> = processes.iter().filter_map(worst_of).collect();
+    let all: Vec<Throttled<'_>> = processes.iter().filter_map(Throttled::worst_of).collect();
     let Throttled { process, device, power, .. } = all.iter().max_by_key(|it| it.saving_ns)?;
 
     let (&cause, _) = power.throttled_by.iter().max_by_key(|&(_, nanos)| nanos)?;
@@ -146,10 +147,4 @@ pub(super) fn finding(processes: &[FullProcess]) -> Option<FullFinding> {
     );
     let saving_ns = sum(all.iter().map(|throttled| throttled.saving_ns));
     Some(FullFinding::new("throttling", saving_ns, &seen, advice).at(Some(place)))
-}
-
-impl FullProcess {
-    fn throttled_devices(&self) -> impl Iterator<Item = Throttled<'_>> {
-        self.devices.iter().filter_map(|device| Throttled::of(self, device))
-    }
 }

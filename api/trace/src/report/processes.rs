@@ -4,15 +4,15 @@ use std::ops::Deref;
 
 use serde::Serialize;
 
-use super::MemoryReport;
-use super::activity::Activity;
+use super::busy::{self, BusyTimes};
 use super::gaps::DeviceGaps;
+use super::history::History;
 use super::idle::IdlePart;
-use super::occupancy::{self, Occupancy};
 use super::power::Power;
 use super::wall::{HostTimeline, Part, WallPart};
+use super::{MemoryReport, sum};
 use crate::Timer;
-use crate::read::{DeviceTimer, File, FullSummary, Span, UnusableRecords};
+use crate::read::{DeviceTimer, File, FullSummary, Span};
 
 /// One process of a run.
 #[derive(Clone, Debug, Serialize)]
@@ -43,9 +43,12 @@ pub struct FullProcess {
     /// How complete and how exact the process's trace is.
     #[serde(flatten)]
     pub summary: FullSummary,
-    /// The host code before the first work of any device, and that after the last.
+    /// The host code before the first work of any device.
     #[serde(skip)]
-    pub(super) host_code_around_work: [u64; 2],
+    pub(super) host_code_before_work_ns: u64,
+    /// The host code after the last work of any device.
+    #[serde(skip)]
+    pub(super) host_code_after_work_ns: u64,
 }
 
 /// One device, as one process used it: its times, and how far they can be trusted.
@@ -85,21 +88,21 @@ impl FullDevice {
     /// Gives `None` if the device did no work.
     fn new(
         id: usize,
-        occupancy: &Occupancy,
+        busy: &BusyTimes,
         gaps: &DeviceGaps,
         summary: &FullSummary,
         origin_ns: u64,
     ) -> Option<Self> {
-        let active = occupancy.active_span()?;
-        let busy_ns = occupancy.busy_ns();
+        let active = busy.active_span()?;
+        let busy_ns = busy.busy_ns();
         // The time between two chosen ranges is neither busy nor idle.
-        let is_narrowed = summary.part.windows.is_some();
+        let is_narrowed = summary.is_narrowed_in_time();
         let idle_ns = if is_narrowed { gaps.idle.total() } else { active.length() - busy_ns };
         let active_ns = busy_ns.saturating_add(idle_ns);
         let fraction = busy_ns as f64 / active_ns.max(1) as f64;
         let timers = &summary.timings[id].timers;
         // The trace does not say which of the process's devices the unusable records were of.
-        let may_lack_work = summary.unusable_records != UnusableRecords::default()
+        let may_lack_work = summary.has_unusable_records()
             && timers.iter().any(|used| used.timer == Timer::Activity);
         Some(Self {
             basic: DeviceReport {
@@ -109,12 +112,12 @@ impl FullDevice {
                 last_ns: active.end.saturating_sub(origin_ns),
                 busy_ns,
                 idle_ns,
-                kernel_ns: occupancy.kernel_ns(),
+                kernel_ns: busy.kernel_ns(),
             },
             timers: timers.clone(),
-            min_busy_ns: occupancy.min_busy_ns(),
-            max_busy_ns: if may_lack_work { active_ns } else { occupancy.max_busy_ns() },
-            use_fraction: (!occupancy.has_batches).then_some(fraction),
+            min_busy_ns: busy.min_busy_ns(),
+            max_busy_ns: if may_lack_work { active_ns } else { busy.max_busy_ns() },
+            use_fraction: (!busy.has_batches).then_some(fraction),
             idle: gaps.idle.parts(),
             power: None,
         })
@@ -155,20 +158,22 @@ impl FullProcess {
     pub(super) fn new(
         file: &File,
         summary: FullSummary,
-        activity: &Activity,
+        history: &History,
         host: &HostTimeline,
         gaps: &[DeviceGaps],
         origin_ns: u64,
     ) -> Self {
-        let occupancies = occupancy::of_devices(activity, &summary);
+        let busy_times = busy::of_devices(history, &summary);
         let mut devices = Vec::new();
-        for (id, occupancy) in occupancies.iter().enumerate() {
-            devices.extend(FullDevice::new(id, occupancy, &gaps[id], &summary, origin_ns));
+        for (id, busy) in busy_times.iter().enumerate() {
+            devices.extend(FullDevice::new(id, busy, &gaps[id], &summary, origin_ns));
         }
 
         let has_both_ends = summary.lifetime.started.is_some() && summary.lifetime.ended.is_some();
         let wall = host.parts();
-        let work = occupancies.iter().filter_map(Occupancy::active_span).reduce(Span::hull);
+        let work = busy_times.iter().filter_map(BusyTimes::active_span).reduce(Span::hull);
+        let [host_code_before_work_ns, host_code_after_work_ns] =
+            work.map_or([0; 2], |work| host.host_code_around(work));
         Self {
             title: file.title(),
             rank: file.process.rank,
@@ -179,10 +184,11 @@ impl FullProcess {
             wall_is_complete: has_both_ends || host.is_inner_part(),
             wall,
             devices,
-            blocked_ns: activity.blocked_ns,
+            blocked_ns: history.blocked_ns,
             memory: MemoryReport::default(),
             summary,
-            host_code_around_work: work.map_or([0; 2], |work| host.host_code_around(work)),
+            host_code_before_work_ns,
+            host_code_after_work_ns,
         }
     }
 
@@ -191,16 +197,26 @@ impl FullProcess {
         self.wall.iter().find(|row| row.name == part.name()).map_or(0, |row| row.ns)
     }
 
+    /// The sum of the devices' busy times.
+    pub(super) fn busy_ns(&self) -> u64 {
+        sum(self.devices.iter().map(|device| device.busy_ns))
+    }
+
     /// The most that a change on the host can save: the wall time beyond the busiest device's work.
     pub(super) fn slack_ns(&self) -> u64 {
         let busiest_ns = self.devices.iter().map(|device| device.busy_ns).max();
         self.wall_ns.saturating_sub(busiest_ns.unwrap_or(0))
     }
 
+    /// Whether any device ran batches, whose idle gaps are not known.
+    pub(super) fn has_batches(&self) -> bool {
+        self.devices.iter().any(|device| device.use_fraction.is_none())
+    }
+
     /// Whether commands from the middle of the run may be missing from the trace.
     pub(crate) fn lacks_commands(&self) -> bool {
         // A graph that was timed as a whole lacks its nodes, but not their time.
         self.summary.dropped > self.summary.whole_graph_commands
-            || self.summary.unusable_records != UnusableRecords::default()
+            || self.summary.has_unusable_records()
     }
 }

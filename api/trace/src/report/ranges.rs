@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::LaunchSite;
 use super::sites::{self, SiteTally};
+use super::{LaunchSite, percentile};
 use crate::range::{MAX_NAMES, Name, NameKind, OTHER_NAMES};
 use crate::read::{RangeSlice, SiteId, Sites};
 
@@ -235,12 +235,8 @@ impl Node {
         let of_slowest = self.slowest_site.map(|id| all_sites.get(id));
         let site = sites.iter().position(|line| Some(&line.site) == of_slowest);
         let slowest = SlowestRange { site, ..self.line.slowest };
-        RangeLine { median_ns: self.median_ns(), sites, slowest, ..self.line.clone() }
-    }
-
-    /// A node has at least the instance that it was made for.
-    fn median_ns(&mut self) -> u64 {
-        let middle = (self.host_times.len() - 1) / 2;
-        *self.host_times.select_nth_unstable(middle).1
+        // A node has at least the instance that it was made for.
+        let median_ns = percentile(&mut self.host_times, 50);
+        RangeLine { median_ns, sites, slowest, ..self.line.clone() }
     }
 }

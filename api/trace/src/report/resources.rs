@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::findings::TimelineTarget;
 use super::{FullFinding, FullLine, bytes, time};
-use crate::read::{Footprint, Limit, Occupancy, product};
+use crate::read::{Footprint, Limit, Occupancy};
 use crate::record::Kernel;
 
 /// The most shapes of launch that are told apart for one kernel. Launches of others are left out.
@@ -43,8 +43,9 @@ pub struct Resources {
 struct Shape {
     /// The block, the registers, the local memory and the binary logarithm of the grid.
     key: ([u32; 3], u32, u32, Option<u32>),
-    /// The longest of the launches, and its duration.
-    longest: (Kernel, u64),
+    /// The longest of the launches.
+    longest: Kernel,
+    longest_ns: u64,
     footprint: Footprint,
     total_ns: u64,
     /// The time that the launches took beyond [`SHORTEST_KERNEL_NS`] each.
@@ -53,7 +54,7 @@ struct Shape {
 
 /// Why a launch has few work-items on the device at once.
 #[derive(Clone, Copy, PartialEq)]
-enum Cause {
+enum Shortfall {
     FewGroups,
     Limit(Limit),
 }
@@ -69,7 +70,7 @@ impl ShapeTally {
     /// Counts `count` launches that took `nanos` together.
     pub fn add(&mut self, kernel: Kernel, footprint: Footprint, count: u64, nanos: u64) {
         self.total_ns = self.total_ns.saturating_add(nanos);
-        let grid_class = product(kernel.grid).checked_ilog2();
+        let grid_class = kernel.groups().checked_ilog2();
         let key = (kernel.block, kernel.registers, kernel.local_memory, grid_class);
         let known = self.shapes.iter().position(|shape| shape.key == key);
         let index = known.unwrap_or(self.shapes.len());
@@ -79,7 +80,8 @@ impl ShapeTally {
         if known.is_none() {
             self.shapes.push(Shape {
                 key,
-                longest: (kernel, 0),
+                longest: kernel,
+                longest_ns: 0,
                 footprint,
                 total_ns: 0,
                 reducible_ns: 0,
@@ -87,8 +89,10 @@ impl ShapeTally {
         }
 
         let shape = &mut self.shapes[index];
-        if nanos / count > shape.longest.1 {
-            shape.longest = (kernel, nanos / count);
+        let each_ns = nanos / count;
+        if each_ns > shape.longest_ns {
+            shape.longest = kernel;
+            shape.longest_ns = each_ns;
             shape.footprint = footprint;
         }
         shape.total_ns = shape.total_ns.saturating_add(nanos);
@@ -98,11 +102,11 @@ impl ShapeTally {
 
     pub fn resources(&self) -> Option<Resources> {
         let shape = self.shapes.iter().max_by_key(|shape| shape.total_ns)?;
-        let (kernel, _) = shape.longest;
+        let kernel = shape.longest;
         let occupancy = shape.footprint.occupancy;
         Some(Resources {
-            group_size: product(kernel.block),
-            groups: product(kernel.grid),
+            group_size: kernel.group_size(),
+            groups: kernel.groups(),
             registers: kernel.registers,
             local_memory: kernel.local_memory,
             private_memory: shape.footprint.private_memory,
@@ -145,7 +149,7 @@ impl ShapeTally {
 
 impl Shape {
     /// If the launches have too few work-items in flight: why, and their part of the device's most.
-    fn diagnose(&self) -> Option<(Cause, f64)> {
+    fn diagnose(&self) -> Option<(Shortfall, f64)> {
         let Occupancy { theoretical, with_grid, lanes, limit, .. } = self.footprint.occupancy?;
         let in_flight = f64::from(with_grid * lanes);
         if in_flight >= LOW_OCCUPANCY {
@@ -153,9 +157,9 @@ impl Shape {
         }
         // Each factor is a part of the device that is kept. The smallest is the cause.
         let factors = [
-            (with_grid / theoretical, Cause::FewGroups),
-            (lanes, Cause::Limit(Limit::GroupSize)),
-            (theoretical, Cause::Limit(limit.unwrap_or(Limit::GroupSize))),
+            (with_grid / theoretical, Shortfall::FewGroups),
+            (lanes, Shortfall::Limit(Limit::GroupSize)),
+            (theoretical, Shortfall::Limit(limit.unwrap_or(Limit::GroupSize))),
         ];
         let (_, cause) = factors.into_iter().min_by(|left, right| left.0.total_cmp(&right.0))?;
         Some((cause, in_flight))
@@ -167,31 +171,32 @@ impl Shape {
     fn saving_ns(&self) -> u64 {
         let Some((cause, in_flight)) = self.diagnose() else { return 0 };
         let promised = match cause {
-            Cause::FewGroups | Cause::Limit(Limit::GroupSize) => 0.5,
-            Cause::Limit(Limit::Registers | Limit::LocalMemory) => 0.25,
+            Shortfall::FewGroups | Shortfall::Limit(Limit::GroupSize) => 0.5,
+            Shortfall::Limit(Limit::Registers | Limit::LocalMemory) => 0.25,
         };
         (self.reducible_ns as f64 * (1.0 - in_flight / LOW_OCCUPANCY) * promised) as u64
     }
 
     /// What the cause is in this shape, and what to do.
-    fn explain(&self, cause: Cause) -> Option<(String, &'static str)> {
-        let (kernel, _) = self.longest;
+    fn explain(&self, cause: Shortfall) -> Option<(String, &'static str)> {
+        let kernel = self.longest;
         let units = self.footprint.occupancy?.units;
-        let (groups, size) = (product(kernel.grid), product(kernel.block));
+        let groups = kernel.groups();
+        let size = kernel.group_size();
         Some(match cause {
-            Cause::FewGroups => (
+            Shortfall::FewGroups => (
                 format!("its grid is {groups} × {size} work-items, for {units} compute units"),
                 "Spread its work over more work-items, or run several launches at once.",
             ),
-            Cause::Limit(Limit::GroupSize) => (
+            Shortfall::Limit(Limit::GroupSize) => (
                 format!("its groups have a size of {size}"),
                 "Give it groups of 128 or 256 work-items.",
             ),
-            Cause::Limit(Limit::Registers) => (
+            Shortfall::Limit(Limit::Registers) => (
                 format!("each takes {} registers", kernel.registers),
                 "If it waits for memory, split it or unroll it less, so that it needs fewer.",
             ),
-            Cause::Limit(Limit::LocalMemory) => (
+            Shortfall::Limit(Limit::LocalMemory) => (
                 format!(
                     "each group of {size} takes {} of local memory",
                     bytes(kernel.local_memory.into())

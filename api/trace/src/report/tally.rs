@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::resources::ShapeTally;
 use super::sites::SiteTally;
 use super::time_by_rank::TimeByRank;
-use super::{BilledPaging, FullLine, Line, Size, sum};
+use super::{BilledPaging, FullLine, Line, Size, percentile, sum};
 use crate::read::{Bound, Class, FullSlice, Labels, Origin, Role, SummedWork, bandwidth};
-use crate::record::Work;
+use crate::record::{Memory, Work};
 use crate::summary::{Durations, Submitted};
 
 /// Running totals for a set of transfers.
@@ -57,6 +57,7 @@ pub(super) struct Tally {
     transfers_by_size: BTreeMap<Option<u32>, TransferTotals>,
     unknown_bytes_count: u64,
     is_prefetch: bool,
+    uses_pageable_memory: bool,
     native_count: u64,
     foreign_count: u64,
     sites: SiteTally,
@@ -103,7 +104,7 @@ impl Tally {
             self.shapes.add(kernel, slice.footprint, 1, duration);
         }
         self.sites.add(slice.site, duration);
-        self.is_prefetch = matches!(slice.work, Work::Prefetch(..));
+        self.note_kind_of(slice.work);
     }
 
     /// Counts work of a summary, as [`add`](Self::add) would each of its pieces.
@@ -142,7 +143,14 @@ impl Tally {
             }
             (_, None) => {}
         }
-        self.is_prefetch = matches!(work.first, Work::Prefetch(..));
+        self.note_kind_of(work.first);
+    }
+
+    /// Notes what all work of the label has in common.
+    fn note_kind_of(&mut self, work: Work) {
+        self.is_prefetch = matches!(work, Work::Prefetch(..));
+        self.uses_pageable_memory =
+            work.is_pageable() || matches!(work, Work::Fill(_, Memory::Pageable));
     }
 
     pub fn add_blocked_time(&mut self, nanos: u64) {
@@ -198,6 +206,7 @@ impl Tally {
             foreign_count: self.foreign_count,
             unknown_bytes_count: self.unknown_bytes_count,
             bytes_are_upper_bound: self.is_prefetch,
+            uses_pageable_memory: self.uses_pageable_memory,
             resources: self.shapes.resources(),
         })
     }
@@ -229,7 +238,7 @@ struct Figures {
 
 impl Figures {
     /// The figures of `each` and `sums` together, or `None` if both are empty. The percentiles are
-    /// exact if `sums` is.
+    /// exact if `sums` is empty.
     fn of(each: &mut Vec<u64>, sums: &mut Durations) -> Option<Self> {
         if sums.count == 0 {
             return Some(Self {
@@ -248,12 +257,4 @@ impl Figures {
         let [median_ns, p95_ns] = [50, 95].map(|percent| sums.percentile(percent));
         Some(Self { count, total_ns, min_ns, max_ns, median_ns, p95_ns })
     }
-}
-
-/// The least value that `percent` of the values do not exceed. Reorders `values`, which must not
-/// be empty.
-fn percentile(values: &mut [u64], percent: usize) -> u64 {
-    let index = (values.len() * percent).div_ceil(100) - 1;
-    let (_, value, _) = values.select_nth_unstable(index);
-    *value
 }

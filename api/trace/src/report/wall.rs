@@ -21,6 +21,32 @@ pub struct WallPart {
     pub name: &'static str,
     /// The part's length.
     pub ns: u64,
+    #[serde(skip)]
+    part: Part,
+}
+
+impl WallPart {
+    /// Says in a few words what the process does in this part.
+    pub fn description(&self) -> &'static str {
+        match self.part {
+            Part::BeforeSycl => "Loading, and the program's code before it used SYCL",
+            Part::SettingUp | Part::TearingDown => {
+                "Starting the driver, and making contexts and queues"
+            }
+            Part::Building => "Loading or compiling kernels",
+            Part::Allocating => "Allocating and freeing memory",
+            Part::Submitting => "Handing commands to the driver",
+            Part::Copying | Part::Blocked => "Host blocked for the device",
+            Part::HostCode => "The program's own code, and libsycl's",
+            Part::Exit => "Exit handlers, and the driver's shutdown",
+            Part::NotRecorded => "The trace has nothing from this time",
+        }
+    }
+
+    /// Whether this is the part in which the host waits for a device.
+    pub fn is_blocked(&self) -> bool {
+        self.part == Part::Blocked
+    }
 }
 
 /// What a process is doing at an instant. Where several apply, the earliest variant counts.
@@ -56,7 +82,8 @@ impl Part {
         Self::HostCode,
     ];
 
-    /// The rows of the report, in the order in which a typical program first meets them.
+    /// The rows of the report, in the order in which a typical program first meets them. Parts that
+    /// have one name share a row.
     const ROWS: [Self; 9] = [
         Self::BeforeSycl,
         Self::SettingUp,
@@ -106,7 +133,7 @@ impl HostCalls {
     pub fn add(&mut self, item: &FullItem<'_>) {
         match *item {
             FullItem::Slice(ref slice) => {
-                self.extend_to(slice.span);
+                slice.span.include_in(&mut self.extent);
                 if slice.has_own_call() {
                     self.push(Part::Submitting, slice.call);
                 }
@@ -120,24 +147,20 @@ impl HostCalls {
     }
 
     fn push(&mut self, part: Part, span: Span) {
-        self.extend_to(span);
+        span.include_in(&mut self.extent);
         self.spans[part as usize].push(span);
-    }
-
-    fn extend_to(&mut self, span: Span) {
-        self.extent = Some(self.extent.map_or(span, |extent| extent.hull(span)));
     }
 
     /// Adds the parts that are no calls, once the whole file is read.
     pub fn finish(mut self, summary: &FullSummary) -> HostTimeline {
         let life = &summary.lifetime;
         if let Some(extent) = summary.part.extent {
-            self.extend_to(extent);
+            extent.include_in(&mut self.extent);
         }
         let first_call = self.extent.map(|extent| extent.start);
         let instants = [life.first_use, life.exiting].into_iter().flatten();
-        for span in life.traced.into_iter().chain(instants.map(|time| between(time, time))) {
-            self.extend_to(span);
+        for span in life.traced.into_iter().chain(instants.map(Span::instant)) {
+            span.include_in(&mut self.extent);
         }
         let seen = self.extent.unwrap_or_default();
         let start = life.started.map_or(seen.start, |started| started.min(seen.start));
@@ -200,11 +223,12 @@ impl HostTimeline {
     pub fn parts(&self) -> Vec<WallPart> {
         let mut lengths = [0; Part::ALL.len()];
         self.sweep().divide(self.wall, |part, span| lengths[part as usize] += span.length());
-        let row = |name| {
-            let parts = Part::ALL.into_iter().filter(|part| part.name() == name);
-            WallPart { name, ns: parts.map(|part| lengths[part as usize]).sum() }
+        let row = |part: Part| {
+            let name = part.name();
+            let parts = Part::ALL.into_iter().filter(|other| other.name() == name);
+            WallPart { name, ns: parts.map(|other| lengths[other as usize]).sum(), part }
         };
-        Part::ROWS.map(Part::name).map(row).into()
+        Part::ROWS.map(row).into()
     }
 
     /// The host code before `work` begins, and that after it ends.
@@ -258,7 +282,8 @@ impl Sweep<'_> {
     /// before the end of the previous one.
     pub fn divide(&mut self, span: Span, mut add: impl FnMut(Part, Span)) {
         let Some(windows) = self.windows else {
-            return self.divide_all_of(span, add);
+            self.divide_all_of(span, add);
+            return;
         };
         for piece in windows.pieces_of(span) {
             self.divide_all_of(piece, &mut add);

@@ -37,7 +37,7 @@ fn open_locked(path: &Path) -> io::Result<File> {
 fn replace_locked(file: &mut File, path: &Path, source: u32, records: &[u8]) -> io::Result<()> {
     let mut old = Vec::new();
     file.read_to_end(&mut old)?;
-    let own_chunk = [&frame::header(source, records.len())[..], records].concat();
+    let own_chunk = frame::chunk(source, records);
 
     // The chunks keep their order, since a file's times count from the start of its first source.
     let mut chunks = chunks_of(&old);

@@ -11,7 +11,7 @@ mod ranges;
 mod totals;
 mod work;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::Path;
 
@@ -28,8 +28,8 @@ pub use totals::{
 use work::WorkSums;
 
 /// The most names of kernels that a summary has, and the most bytes of them.
-const MAX_NAMES: usize = 10_000;
-const MAX_NAME_BYTES: usize = 4 << 20;
+const MAX_KERNEL_NAMES: usize = 10_000;
+const MAX_KERNEL_NAME_BYTES: usize = 4 << 20;
 /// The number for kernels whose names there is no room for. No name has it.
 const UNNAMED: u32 = 0;
 /// The most pauses of the capture that a summary has. Later ones count as the host's own code.
@@ -40,8 +40,10 @@ const MAX_PAUSES: usize = 1000;
 pub(crate) struct Sums {
     /// The encoded records that are kept as they came, of which there are only a few of each kind.
     kept: Vec<u8>,
-    /// For each number of a name that is in `kept`, whether its kernel's private memory is too.
-    names: HashMap<u32, bool>,
+    /// The numbers of the kernels' names that are in `kept`.
+    names: HashSet<u32>,
+    /// Those of `names` whose kernel's private memory is in `kept` too.
+    names_with_private_memory: HashSet<u32>,
     name_bytes: usize,
     pause_count: usize,
     is_paused: bool,
@@ -105,14 +107,17 @@ impl Sums {
         match record {
             Record::Device(_) => self.keep(&record),
             Record::Name(number, ref symbol)
-                if self.names.len() < MAX_NAMES && self.name_bytes < MAX_NAME_BYTES =>
+                if self.names.len() < MAX_KERNEL_NAMES
+                    && self.name_bytes < MAX_KERNEL_NAME_BYTES =>
             {
-                self.names.insert(number, false);
+                self.names.insert(number);
                 self.name_bytes += symbol.len();
                 self.keep(&record);
             }
             Record::Wait(wait) => self.host.add_wait(wait.call),
-            Record::Health(health) => _ = self.health.insert(health.device, health),
+            Record::Health(health) => {
+                self.health.insert(health.device, health);
+            }
             Record::End(unfinished) => self.end = Some(unfinished),
             _ => {}
         }
@@ -144,8 +149,7 @@ impl Sums {
                 self.keep_fact(&fact);
             }
             Fact::Hardware(HardwareFact::PrivateMemory(name, _)) => {
-                if let Some(is_kept @ false) = self.names.get_mut(&name) {
-                    *is_kept = true;
+                if self.names.contains(&name) && self.names_with_private_memory.insert(name) {
                     self.keep_fact(&fact);
                 }
             }
@@ -186,7 +190,7 @@ impl Sums {
 
     fn forget_unknown_name(&self, work: &mut Work) {
         if let Work::Kernel(kernel) = work
-            && !self.names.contains_key(&kernel.name)
+            && !self.names.contains(&kernel.name)
         {
             kernel.name = UNNAMED;
         }

@@ -169,8 +169,7 @@ fn with_rounded_size(work: Work) -> Work {
     let digits = |size: u64| u64::BITS - size.leading_zeros();
     match work {
         Work::Kernel(kernel) => {
-            let groups = kernel.grid.into_iter().map(u64::from).fold(1, u64::saturating_mul);
-            Work::Kernel(Kernel { grid: [digits(groups), 0, 0], ..kernel })
+            Work::Kernel(Kernel { grid: [digits(kernel.groups()), 0, 0], ..kernel })
         }
         Work::Copy(bytes, from, to) => Work::Copy(digits(bytes).into(), from, to),
         Work::Fill(bytes, memory) => Work::Fill(digits(bytes).into(), memory),

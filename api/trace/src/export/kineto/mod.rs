@@ -31,7 +31,7 @@ use super::events::{ABOVE_ALL_PIDS, device_title, process_title, write_items};
 use super::write_error;
 use crate::Result;
 use crate::options::Choice;
-use crate::read::{File, FullItem, FullSummary, Labels, Progress, Row, Run, Summary};
+use crate::read::{File, FullSummary, Labels, Progress, Row, Run, Summary};
 use crate::report::{HostCalls, WallPart};
 use json::{Events, Location, metadata_event};
 pub use steps::Steps;
@@ -40,36 +40,19 @@ use writer::Writer;
 /// The `pid`s below this one are reserved for devices.
 const MAX_DEVICES: u32 = 64;
 
-/// Like [`write_full`], but returns only the basic part of the summary.
+/// Like [`write_full`], but makes the whole process one step, and returns only the basic part of the
+/// summary.
 pub fn write(run: &Run, file: &File, progress: Progress<'_>, out: impl Write) -> Result<Summary> {
-    Ok(write_full(run, file, progress, out)?.basic)
+    let summary = write_full(run, file, &mut Labels::default(), &Steps::default(), progress, out)?;
+    Ok(summary.basic)
 }
 
 /// Writes one of a run's files, and returns the file's summary. All files of a run get the same
 /// base time, so that a viewer lines them up.
+///
+/// Pass the same `labels` for all files of the run, in their order, so that each kernel has the short
+/// name that it has in the report.
 pub fn write_full(
-    run: &Run,
-    file: &File,
-    progress: Progress<'_>,
-    out: impl Write,
-) -> Result<FullSummary> {
-    write_with_labels(run, file, &mut Labels::default(), progress, out)
-}
-
-/// Like [`write_full`]. Pass the same `labels` for all files of the run, in their order, so that each
-/// kernel has the short name that it has in the report.
-pub fn write_with_labels(
-    run: &Run,
-    file: &File,
-    labels: &mut Labels,
-    progress: Progress<'_>,
-    out: impl Write,
-) -> Result<FullSummary> {
-    write_with_steps(run, file, labels, &Steps::default(), progress, out)
-}
-
-/// Like [`write_with_labels`], which makes the whole process one step.
-pub fn write_with_steps(
     run: &Run,
     file: &File,
     labels: &mut Labels,
@@ -84,10 +67,7 @@ pub fn write_with_steps(
     let mut writer = Writer::new(&mut events, host_pid(file), steps);
     let mut host_calls = HostCalls::default();
     let summary = write_items(file, labels, progress, |item, labels| {
-        match item {
-            FullItem::LeftOut { item, .. } => host_calls.add(item),
-            _ => host_calls.add(item),
-        }
+        host_calls.add(item.unfiltered());
         writer.item(item, labels)
     })?;
     writer.finish().map_err(write_error)?;

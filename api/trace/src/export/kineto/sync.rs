@@ -102,7 +102,7 @@ impl SyncEvents {
     ) -> io::Result<()> {
         let correlation = self.new_correlation();
         let host = self.on_host(waiter.thread);
-        let before_call = instant(waiter.call.start.saturating_sub(1));
+        let before_call = Span::instant(waiter.call.start.saturating_sub(1));
         events.complete(
             RUNTIME,
             "cudaStreamWaitEvent",
@@ -116,7 +116,13 @@ impl SyncEvents {
         // HTA has to meet this event before the waiter, and takes it for work. At the start of the
         // awaited launch it changes neither the busy time nor the idle time.
         let at = self.on_device(awaited, waiter.thread);
-        events.complete(SYNC, "Stream Wait Event", at, instant(awaited.span.start), &arguments)
+        events.complete(
+            SYNC,
+            "Stream Wait Event",
+            at,
+            Span::instant(awaited.span.start),
+            &arguments,
+        )
     }
 
     /// Writes a `cudaEventRecord` that HTA ties to `awaited`, and returns the arguments of the
@@ -129,7 +135,7 @@ impl SyncEvents {
     ) -> io::Result<Arguments<'static>> {
         let correlation = self.new_correlation();
         let host = self.on_host(awaited.thread);
-        let within_call = instant(awaited.call.start.midpoint(awaited.call.end) + 1);
+        let within_call = Span::instant(awaited.call.middle() + 1);
         events.complete(RUNTIME, "cudaEventRecord", host, within_call, &correlated(correlation))?;
 
         let mut arguments = correlated(waiter_correlation);
@@ -157,10 +163,6 @@ impl SyncEvents {
 /// Each thread has a row of its own, because the waits of two may overlap.
 fn location(device: u32, thread: u32) -> Location {
     Location { pid: device, tid: ABOVE_ALL_PIDS.saturating_add(thread) }
-}
-
-fn instant(time: u64) -> Span {
-    Span { start: time, end: time }
 }
 
 /// The function of the CUDA runtime that would have waited.

@@ -216,7 +216,7 @@ impl<'a, W: Write> Writer<'a, W> {
     /// If there are steps, HTA drops all work whose correlation no host event has. All foreign work has
     /// the correlation 0, so one event before the first step keeps it.
     fn call_for_foreign_work(&mut self, at: Location) -> io::Result<()> {
-        let start = Span { start: self.events.origin, end: self.events.origin };
+        let start = Span::instant(self.events.origin);
         self.events.complete(RUNTIME, "libraries' calls", at, start, &correlated(0))
     }
 

@@ -22,7 +22,7 @@ use super::events::{ABOVE_ALL_PIDS, Arguments, CounterSample, Value, write_items
 use super::write_error;
 use crate::Result;
 use crate::read::{
-    File, FullItem, FullSlice, FullSummary, Labels, Progress, RangeSlice, Role, Run, Span,
+    FullItem, FullSlice, FullSummary, Labels, Progress, RangeSlice, Role, Run, Span,
 };
 use crate::record::Work;
 use packets::{Event, Flow, Packets, TrackId};
@@ -30,7 +30,7 @@ use tracks::{ThreadTrack, Tracks};
 
 /// Writes all processes of a run, and returns each file's summary.
 pub fn write(run: &Run, progress: Progress<'_>, out: impl Write) -> Result<Vec<FullSummary>> {
-    run.files.iter().try_for_each(File::check_exportable)?;
+    run.check_exportable()?;
     let mut packets = Packets::new(out);
     let mut labels = Labels::default();
     let mut summaries = Vec::new();

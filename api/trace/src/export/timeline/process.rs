@@ -139,7 +139,7 @@ impl ProcessMarks {
     }
 
     fn add_slice(&mut self, slice: &FullSlice<'_>, kinds: &mut Kinds) {
-        let middle = slice.call.start.midpoint(slice.call.end);
+        let middle = slice.call.middle();
         let values = [slice.queued(), plus_one(slice.bytes()), slice.correlation, middle];
         // A batch has the call of its first command only, and foreign work has none.
         let has_thread = !matches!(slice.work, Work::Batch(_)) && !slice.is_foreign();
@@ -209,8 +209,7 @@ impl ProcessMarks {
             time = time.max(previous.span.start);
             previous.span.end = time;
         }
-        let span = Span { start: time, end: time };
-        steps.push(Mark::new(span, kinds.number(Kind::Memory), &[change.in_use]));
+        steps.push(Mark::new(Span::instant(time), kinds.number(Kind::Memory), &[change.in_use]));
     }
 
     /// Gives each slice the path of the innermost range that its thread was in during the call.

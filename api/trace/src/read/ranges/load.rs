@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::places::Stacks;
+use super::sites::Stacks;
 use super::{END_OF_TRACE, Instance, NO_PARENT, NO_STACK, Ranges, nest};
 use crate::Result;
 use crate::fact::Fact;
@@ -75,7 +75,7 @@ impl Ranges {
             }
         }
 
-        let mut ranges = Self { places: loader.stacks.into_places(), ..loader.ranges };
+        let mut ranges = Self { sites: loader.stacks.into_sites(), ..loader.ranges };
         for instances in ranges.threads.values_mut() {
             ranges.irregular.left_out += nest::nest(instances);
         }

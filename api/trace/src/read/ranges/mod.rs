@@ -6,7 +6,7 @@
 
 mod load;
 mod nest;
-mod places;
+mod sites;
 
 use std::collections::BTreeMap;
 
@@ -78,9 +78,6 @@ pub struct Capture {
     pub count: u64,
     /// For how long the capture was on.
     pub total_ns: u64,
-    /// When the capture was on, in the order of time.
-    #[serde(skip)]
-    pub spans: Vec<Span>,
 }
 
 /// Writes a trigger as two keys, so that the type of neither depends on the trigger's kind.
@@ -111,7 +108,7 @@ struct Instance {
     commands: u32,
     /// The index, among the thread's instances, of the innermost one that encloses this.
     parent: u32,
-    /// An index into [`Ranges::places`].
+    /// An index into [`Ranges::sites`].
     stack: u32,
     /// An index into [`Ranges::names`].
     name: u16,
@@ -123,8 +120,8 @@ struct Instance {
 #[derive(Default)]
 pub(super) struct Ranges {
     names: Vec<Name>,
-    /// The place of each stack that began a range.
-    places: Vec<Option<SiteId>>,
+    /// The site of each stack that began a range.
+    sites: Vec<Option<SiteId>>,
     /// Each thread's instances. Of two that begin together, the longer comes first.
     threads: BTreeMap<u32, Vec<Instance>>,
     /// The latest time that the file is known to reach.
@@ -148,7 +145,7 @@ impl Ranges {
             return;
         };
         // The call's own ends may be TSC stamps, which the conversion moves a little.
-        let time = submission.call.start.midpoint(submission.call.end);
+        let time = submission.call.middle();
         let Some(innermost) = nest::innermost_at(instances, time) else {
             return;
         };
@@ -187,7 +184,7 @@ impl Ranges {
                     name_id: name_ids[usize::from(instance.name)],
                     number: instance.number,
                     thread,
-                    site: self.places.get(instance.stack as usize).copied().flatten(),
+                    site: self.sites.get(instance.stack as usize).copied().flatten(),
                     span: self.within_trace(instance.span),
                     depth: nest::with_ancestors(&instances, index).count() as u32 - 1,
                     has_ended: instance.state != State::Open,
@@ -218,12 +215,11 @@ impl Ranges {
     }
 
     fn capture(&self) -> Option<Capture> {
-        let spans: Vec<Span> = self.captured.iter().map(|&span| self.within_trace(span)).collect();
+        let lengths = self.captured.iter().map(|&span| self.within_trace(span).length());
         Some(Capture {
             trigger: self.trigger.clone()?,
-            count: spans.len() as u64,
-            total_ns: spans.iter().map(|span| span.length()).fold(0, u64::saturating_add),
-            spans,
+            count: self.captured.len() as u64,
+            total_ns: lengths.fold(0, u64::saturating_add),
         })
     }
 
@@ -237,10 +233,10 @@ impl Instance {
         self.commands = self.commands.saturating_add(1);
         // An envelope's nodes have its time.
         let whole = (submission.key.role != Role::Envelope).then_some(&submission.whole);
-        for part in whole.into_iter().chain(&submission.nodes) {
-            if part.bound != Some(Bound::HostTime) {
-                self.device_ns = self.device_ns.saturating_add(part.span.length());
-                self.device_is_upper_bound |= part.bound.is_some();
+        for slice in whole.into_iter().chain(&submission.nodes) {
+            if slice.bound != Some(Bound::HostTime) {
+                self.device_ns = self.device_ns.saturating_add(slice.span.length());
+                self.device_is_upper_bound |= slice.bound.is_some();
             }
         }
     }

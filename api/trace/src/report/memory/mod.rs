@@ -12,8 +12,8 @@ use crate::fact::Purpose;
 use crate::read::{FullItem, FullSummary, Heap, MemoryChange, Site, SiteId, Sites, Span};
 use crate::record::{Memory, WaitKind};
 use crate::summary::Durations;
+use timeline::HeapTimeline;
 pub use timeline::MemoryStep;
-use timeline::Timeline;
 
 /// The fewest frees of one site's memory that count as a loop.
 const MIN_LOOP_COUNT: u64 = 10;
@@ -168,7 +168,7 @@ impl CallTimes {
 /// Collects the allocations and frees of one process.
 pub(super) struct MemoryTally {
     origin_ns: u64,
-    heaps: FxHashMap<Heap, (Totals, Timeline)>,
+    heaps: FxHashMap<Heap, (Totals, HeapTimeline)>,
     sites: FxHashMap<(Option<SiteId>, Heap), (Totals, CallTimes)>,
     /// Each thread's latest wait for a device. A free's wait is written before the free.
     device_waits: FxHashMap<u32, Span>,
@@ -211,7 +211,7 @@ impl MemoryTally {
     }
 
     pub fn finish(self, summary: &FullSummary, sites: &Sites) -> MemoryReport {
-        let has_all_frees = !summary.cut && summary.damage.is_none() && summary.dropped == 0;
+        let has_all_frees = !summary.lacks_end() && summary.dropped == 0;
         let mut report = MemoryReport::default();
         for (heap, (totals, timeline)) in self.heaps {
             report.heaps.push(HeapLine {
@@ -254,7 +254,7 @@ impl AllocationSite {
 pub(super) fn findings(processes: &[FullProcess]) -> Vec<FullFinding> {
     let mut loops = FxHashMap::<Option<&Site>, Vec<&AllocationSite>>::default();
     // The sites are those of the whole run, whose time a part of it cannot save.
-    let whole = processes.iter().filter(|process| process.summary.part.windows.is_none());
+    let whole = processes.iter().filter(|process| !process.summary.is_narrowed_in_time());
     for line in whole.flat_map(|process| &process.memory.sites) {
         if line.avoidable_ns() > 0 {
             loops.entry(line.site.as_ref()).or_default().push(line);

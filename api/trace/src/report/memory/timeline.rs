@@ -18,13 +18,13 @@ pub struct MemoryStep {
 }
 
 #[derive(Default)]
-pub(super) struct Timeline {
+pub(super) struct HeapTimeline {
     pub steps: Vec<MemoryStep>,
     /// Changes are one step if their times differ only in so many of the lowest bits.
     merged_bits: u32,
 }
 
-impl Timeline {
+impl HeapTimeline {
     pub fn add(&mut self, at_ns: u64, bytes: u64) {
         // Threads write their changes in an order that can differ a little from their times'.
         let at_ns = self.steps.last().map_or(at_ns, |last| last.at_ns.max(at_ns));

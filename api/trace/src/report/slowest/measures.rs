@@ -127,7 +127,7 @@ impl Measures {
         }
 
         // The busy time counts work that overlaps only once, but includes the kernels that wait.
-        let busy = times_of(processes, |it| sum(it.devices.iter().map(|device| device.busy_ns)));
+        let busy = times_of(processes, FullProcess::busy_ns);
         let working = if has_waiting_kernels { all_work } else { busy };
         self.own.add_all(&working);
         self.push(CauseKind::Device, "device work as a whole", Meaning::Work, working);

@@ -1,11 +1,11 @@
 //! How long each device was busy. Time in which several slices ran at once counts once.
 
-use super::activity::{Activity, Execution};
+use super::history::{Execution, History};
 use crate::read::{Bound, FullSummary, Span};
 
 /// When one device was at work.
 #[derive(Clone, Default)]
-pub(super) struct Occupancy {
+pub(super) struct BusyTimes {
     /// From the start of the earliest slice to the end of the latest.
     active: Option<Span>,
     all_work: Union,
@@ -15,7 +15,7 @@ pub(super) struct Occupancy {
     pub has_batches: bool,
 }
 
-impl Occupancy {
+impl BusyTimes {
     /// From the start of the device's first slice to the end of its last. `None` if the device did
     /// nothing after time zero.
     pub fn active_span(&self) -> Option<Span> {
@@ -44,7 +44,7 @@ impl Occupancy {
 
     /// Adds an execution that starts no earlier than any that was added before.
     fn add(&mut self, execution: &Execution) {
-        self.active = Some(self.active.unwrap_or(execution.span).hull(execution.span));
+        execution.span.include_in(&mut self.active);
         if !execution.is_host_task {
             self.possible_work.add(execution.span);
         }
@@ -78,9 +78,9 @@ impl Union {
     }
 }
 
-/// The occupancy of each of a process's devices, indexed by the device's number.
-pub(super) fn of_devices(activity: &Activity, summary: &FullSummary) -> Vec<Occupancy> {
-    let mut occupancies = vec![Occupancy::default(); summary.devices.len()];
-    activity.for_each_by_start(summary, |device, execution| occupancies[device].add(execution));
-    occupancies
+/// The busy times of each of a process's devices, indexed by the device's number.
+pub(super) fn of_devices(history: &History, summary: &FullSummary) -> Vec<BusyTimes> {
+    let mut devices = vec![BusyTimes::default(); summary.devices.len()];
+    history.for_each_by_start(summary, |device, execution| devices[device].add(execution));
+    devices
 }

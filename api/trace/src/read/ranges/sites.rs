@@ -1,6 +1,6 @@
-//! Chooses the place of each stack that began a range.
+//! Chooses the site of each stack that began a range.
 //!
-//! Many programs begin all their ranges in one wrapper, whose line says nothing. So a range's place is
+//! Many programs begin all their ranges in one wrapper, whose line says nothing. So a range's site is
 //! the innermost of the application's own frames that leads to ranges of only one name. If there is
 //! none, as for a loop over a table of phases, it is the innermost of them all.
 
@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::read::SiteId;
 
-/// The names of the ranges that were begun through a stack or a place.
+/// The names of the ranges that were begun through a stack or a site.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Begun {
     Nothing,
@@ -27,7 +27,7 @@ impl Begun {
 }
 
 struct Stack {
-    /// The places of the application's own frames, the innermost first.
+    /// The sites of the application's own frames, the innermost first.
     sites: Vec<SiteId>,
     begun: Begun,
 }
@@ -49,8 +49,8 @@ impl Stacks {
         stack.begun = stack.begun.and(Begun::Only(name));
     }
 
-    /// The place of each stack, at the stack's index.
-    pub fn into_places(self) -> Vec<Option<SiteId>> {
+    /// The site of each stack, at the stack's index.
+    pub fn into_sites(self) -> Vec<Option<SiteId>> {
         let mut begun_through = FxHashMap::<SiteId, Begun>::default();
         for stack in &self.0 {
             for &site in &stack.sites {
@@ -58,10 +58,10 @@ impl Stacks {
                 *begun = begun.and(stack.begun);
             }
         }
-        let place = |stack: &Stack| {
+        let site_of = |stack: &Stack| {
             let telling = stack.sites.iter().find(|site| begun_through[site] != Begun::Several);
             telling.or(stack.sites.first()).copied()
         };
-        self.0.iter().map(place).collect()
+        self.0.iter().map(site_of).collect()
     }
 }

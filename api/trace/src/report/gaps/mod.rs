@@ -1,34 +1,24 @@
-//! Groups the devices' idle gaps by what ran before and after them, and finds host code that keeps
-//! a device waiting. [`idle`](super::idle) says what a gap and its causes are.
+//! Groups the devices' idle gaps by what ran before and after them. [`idle`](super::idle) says what
+//! a gap and its causes are.
+
+mod findings;
 
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::activity::{Activity, Execution};
-use super::findings::TimelineTarget;
+use super::FullProcess;
+use super::history::{Execution, History};
 use super::idle::{Cause, Gap, GapFinder, IdlePart, IdleTimes};
 use super::time_by_rank::TimeByRank;
 use super::wall::HostTimeline;
-use super::{FullFinding, FullProcess, SlowestRank, sum, time};
 use crate::read::{Bound, Class, FullSummary, Labels, Site, SiteId, Span};
 
 /// The most groups that are told apart in one process, and in the run.
 const MAX_GROUPS: usize = 1 << 16;
-/// The most groups that the report lists, and the most that become findings.
+/// The most groups that the report lists.
 const MAX_LINES: usize = 100;
-const MAX_FINDINGS: usize = 5;
-/// In a trace that does not record builds, this long before the first kernel is taken for one.
-const MIN_UNRECORDED_BUILD_NS: u64 = 100_000_000;
-/// A finding points out the gap with the most host code if it has this many times the mean, which
-/// is taken over no more than this many gaps so that the one also matters to the total.
-const OUTLIER_RATIO: u64 = 3;
-const OUTLIER_GAPS: u64 = 30;
-
-const ADVICE: &str = "Do that work in a kernel, or while the device is busy.";
-const ADVICE_FOR_RANKS: &str = "If that is MPI, overlap it with kernels. Do other work in a kernel, \
-    or while the device is busy.";
 
 /// All gaps that have the same work before them and the same work after them.
 #[derive(Clone, Debug, Serialize)]
@@ -76,7 +66,7 @@ struct Group {
     max_number: u64,
     /// The sum of each [`Gap::long_host_code_ns`].
     host_code_ns: u64,
-    /// The most of that in one gap, and that gap's number.
+    /// The largest [`Gap::long_host_code_ns`] of one gap, and that gap's number.
     most_host_code: (u64, u64),
     /// The part of `host_code_ns` by which the processes would be shorter without it.
     saving_ns: u64,
@@ -154,25 +144,25 @@ impl DeviceGaps {
 
 /// The gaps of each of a process's devices, indexed by the device's number.
 pub(super) fn of_devices(
-    activity: &Activity,
+    history: &History,
     summary: &FullSummary,
     host: &HostTimeline,
     labels: &Labels,
 ) -> Vec<DeviceGaps> {
-    with_idle_pieces(activity, summary, host, labels, |_, _, _| {})
+    with_idle_pieces(history, summary, host, labels, |_, _, _| {})
 }
 
 /// Like [`of_devices`], and calls `on_idle` with the device's number, the cause and the span of each
 /// piece of idle time.
 pub(super) fn with_idle_pieces(
-    activity: &Activity,
+    history: &History,
     summary: &FullSummary,
     host: &HostTimeline,
     labels: &Labels,
     mut on_idle: impl FnMut(usize, Cause, Span),
 ) -> Vec<DeviceGaps> {
     let mut has_landmarks = vec![false; summary.devices.len()];
-    for (device, executions) in activity.executions_by_stream(summary) {
+    for (device, executions) in history.executions_by_stream(summary) {
         has_landmarks[device] |= executions.iter().any(|it| is_landmark(it, labels));
     }
     // libsycl builds a program when its first kernel is launched. An older adapter did not record that.
@@ -181,7 +171,7 @@ pub(super) fn with_idle_pieces(
 
     let mut gaps: Vec<_> = summary.devices.iter().map(|_| DeviceGaps::default()).collect();
     let mut finders: Vec<Option<GapFinder<'_>>> = summary.devices.iter().map(|_| None).collect();
-    activity.for_each_by_start(summary, |device, execution| {
+    history.for_each_by_start(summary, |device, execution| {
         let finder = finders[device]
             .get_or_insert_with(|| GapFinder::new(host.sweep(), execution, builds_until));
         let ends_gap = is_landmark(execution, labels) || !has_landmarks[device];
@@ -218,8 +208,8 @@ impl GapTable {
     pub fn add_process(&mut self, process: &FullProcess, devices: Vec<DeviceGaps>) {
         // Commands that are missing from the trace would pass for host code, as would the calls that
         // submit a batch's commands.
-        let has_batches = process.devices.iter().any(|device| device.use_fraction.is_none());
-        let slack_ns = if process.lacks_commands() || has_batches { 0 } else { process.slack_ns() };
+        let slack_ns =
+            if process.lacks_commands() || process.has_batches() { 0 } else { process.slack_ns() };
         let mut of_process = Groups::default();
         for (neighbours, of_device) in devices.into_iter().flat_map(|device| device.groups.0) {
             if let Some(group) = of_process.get_mut(neighbours) {
@@ -243,48 +233,6 @@ impl GapTable {
     pub fn lines(&self, labels: &Labels) -> Vec<GapLine> {
         let largest = self.groups.largest(MAX_LINES, |group| group.times.total());
         largest.into_iter().map(|(neighbours, group)| line(neighbours, group, labels)).collect()
-    }
-
-    /// Takes the ranks' waits for the slowest out of the savings. A wait in MPI looks like host code,
-    /// and only the slowest rank can shorten it. A rank's host code in a group counts as such a wait
-    /// as far as it exceeds the slowest rank's there, up to the time by which the rank is ahead.
-    fn discount_waits_for(&mut self, slowest: &SlowestRank) {
-        for (neighbours, savings) in &self.savings {
-            let of_slowest_ns = savings.of(slowest.rank);
-            let waits = savings.iter().map(|(rank, saving_ns)| {
-                saving_ns.saturating_sub(of_slowest_ns).min(slowest.waits.of(rank))
-            });
-            if let Some(group) = self.groups.0.get_mut(neighbours) {
-                group.waiting_ns = sum(waits);
-                group.saving_ns = group.saving_ns.saturating_sub(group.waiting_ns);
-            }
-        }
-    }
-
-    pub fn into_findings(
-        mut self,
-        labels: &Labels,
-        slowest: Option<&SlowestRank>,
-    ) -> Vec<FullFinding> {
-        if let Some(slowest) = slowest {
-            self.discount_waits_for(slowest);
-        }
-        let advice = if self.has_ranks { ADVICE_FOR_RANKS } else { ADVICE };
-        let mut findings = Vec::new();
-        for (neighbours, group) in self.groups.largest(MAX_FINDINGS, |group| group.saving_ns) {
-            let line = line(neighbours, group, labels);
-            let unrecorded_ns = group.times.of(Cause::HostCodeOrBuild);
-            let finding = if unrecorded_ns >= MIN_UNRECORDED_BUILD_NS.max(group.host_code_ns / 2) {
-                unrecorded_build_finding(&line, unrecorded_ns.min(group.saving_ns))
-            } else {
-                let seen = describe_host_code(&line, group, slowest);
-                FullFinding::new("host-gap", group.saving_ns, &seen, advice)
-            };
-            let place = line.place.unwrap_or_else(|| line.after.short_name.clone());
-            let subject = TimelineTarget::Gaps { before: line.before, after: line.after };
-            findings.push(finding.at(Some(place)).about(subject));
-        }
-        findings
     }
 }
 
@@ -313,38 +261,4 @@ fn place(before: Option<&Site>, after: Option<&Site>) -> Option<String> {
         (None, Some(after)) => Some(format!("before {after}")),
         (Some(before), Some(after)) => Some(format!("{before} to {after}")),
     }
-}
-
-fn describe_host_code(line: &GapLine, group: &Group, slowest: Option<&SlowestRank>) -> String {
-    let (most_ns, number) = group.most_host_code;
-    let gaps = match line.count {
-        1 => String::new(),
-        count if most_ns / OUTLIER_RATIO > group.host_code_ns / count.min(OUTLIER_GAPS) => {
-            format!(" in {count} gaps, of which number {number} took {}", time(most_ns))
-        }
-        count => format!(" in {count} gaps"),
-    };
-    let mut seen = format!(
-        "Between {} and {}, the device waited for {} of host code{gaps}.",
-        line.before.short_name,
-        line.after.short_name,
-        time(group.host_code_ns)
-    );
-    if let Some(SlowestRank { rank, .. }) = slowest
-        && group.waiting_ns > 0
-    {
-        let waiting = time(group.waiting_ns);
-        seen += &format!(" The estimate leaves out {waiting} that may be waits for rank {rank}.");
-    }
-    seen
-}
-
-fn unrecorded_build_finding(line: &GapLine, saving_ns: u64) -> FullFinding {
-    let seen = format!(
-        "The device waited {} for the first launch of {}. That is probably a JIT build, which this \
-         older trace cannot tell from host code.",
-        time(saving_ns),
-        line.after.short_name
-    );
-    FullFinding::new("jit", saving_ns, &seen, super::builds::COMPILE_AHEAD)
 }

@@ -1,7 +1,7 @@
 //! Keeps all that one process's streams and threads did, for the analyses that need it in order.
 //!
 //! A file is not in the order of time: a wait can be written before the work that it waited for.
-//! So billing and occupancy are worked out only after the whole file is read.
+//! So billing and busy times are worked out only after the whole file is read.
 
 use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
@@ -13,7 +13,7 @@ use crate::record::{WaitKind, Work};
 
 /// The slices, dependencies and waits of one process.
 #[derive(Default)]
-pub(super) struct Activity {
+pub(super) struct History {
     /// The streams, indexed by their numbers in a [`Point`].
     pub streams: Vec<Stream>,
     /// The foreign work, by the id of its row. The executions of a row are in the order of time.
@@ -106,7 +106,7 @@ struct Head {
     index: usize,
 }
 
-impl Activity {
+impl History {
     pub fn add(&mut self, item: &FullItem<'_>) {
         match *item {
             FullItem::Slice(ref slice) => self.add_slice(slice),
@@ -194,7 +194,9 @@ impl Activity {
             visit(device, &executions[index]);
             match head_at(stream, index + 1) {
                 Some(next) => *earliest = next,
-                None => _ = PeekMut::pop(earliest),
+                None => {
+                    PeekMut::pop(earliest);
+                }
             }
         }
     }
