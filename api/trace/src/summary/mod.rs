@@ -149,9 +149,7 @@ impl Sums {
                 self.keep_fact(&fact);
             }
             Fact::Hardware(HardwareFact::PrivateMemory(name, _)) => {
-                if self.names.contains(&name) && self.names_with_private_memory.insert(name) {
-                    self.keep_fact(&fact);
-                }
+                self.keep_private_memory(name, &fact);
             }
             Fact::Hardware(HardwareFact::Reading(device, interval, reading)) => {
                 self.work.sensors_of(device).add(&reading, interval.length);
@@ -193,6 +191,17 @@ impl Sums {
             && !self.names.contains(&kernel.name)
         {
             kernel.name = UNNAMED;
+        }
+    }
+
+    /// Keeps the first `fact` on a kernel's private memory, if the kernel's name is kept.
+    fn keep_private_memory(&mut self, name: u32, fact: &Fact) {
+        if !self.names.contains(&name) {
+            return;
+        }
+        let is_first = self.names_with_private_memory.insert(name);
+        if is_first {
+            self.keep_fact(fact);
         }
     }
 
