@@ -1,11 +1,12 @@
 //! A kernel's arguments, whether they are set one by one or come with the launch.
 //!
-//! A launch goes through three forms of them, none of which allocates:
+//! They have three forms, none of which allocates in a loop of launches:
 //!
-//! 1. [`StoredArguments`] are what `urKernelSetArg*` has put on the kernel. They own their bytes.
-//! 2. [`GatheredArguments`] are those with the launch's own [`GivenArguments`] laid over them. They
-//!    borrow their bytes.
-//! 3. [`RuntimeArguments`] are the same in the runtime's terms, with each buffer as a span.
+//! | Form | Holds |
+//! |---|---|
+//! | [`StoredArguments`] | what `urKernelSetArg*` has put on the kernel. They own their bytes. |
+//! | [`GatheredArguments`] | those with a launch's own [`GivenArguments`] laid over them. They borrow their bytes. |
+//! | [`RuntimeArguments`] | either of the above in the runtime's terms, with each buffer as a span |
 //!
 //! The last two are about a kilobyte each, too large to return cheaply. So the caller makes an
 //! empty list, and has it filled.
@@ -29,12 +30,14 @@ const INLINE_ARGUMENTS: usize = 32;
 /// parameter, because an argument that is left out may be another than it is taken for.
 static EMPTY_LOCAL_MEMORY: [u8; MAX_ARGUMENT_BYTES] = [0; MAX_ARGUMENT_BYTES];
 
-type OwnedBytes = SmallVec<[u8; 32]>;
+const NULL_POINTER: [u8; size_of::<Address>()] = [0; _];
+
+type OwnedBytes = Box<[u8]>;
 
 /// One argument. `Bytes` holds a value's bytes: it is [`OwnedBytes`] or `&[u8]`.
 pub(crate) enum KernelArgument<D: Driver, Bytes> {
+    /// Plain bytes, which may be a pointer's.
     Value(Bytes),
-    Pointer([u8; size_of::<Address>()]),
     /// So many bytes of local memory.
     Local(usize),
     /// SYCL caches kernels for good, so an argument must not keep a buffer's memory alive.
@@ -47,7 +50,6 @@ impl<D: Driver, Bytes: AsRef<[u8]>> KernelArgument<D, Bytes> {
     fn map_bytes<'a, T>(&'a self, hold: impl FnOnce(&'a [u8]) -> T) -> KernelArgument<D, T> {
         match self {
             Self::Value(bytes) => KernelArgument::Value(hold(bytes.as_ref())),
-            Self::Pointer(bytes) => KernelArgument::Pointer(*bytes),
             Self::Local(size) => KernelArgument::Local(*size),
             Self::Buffer(buffer, access) => KernelArgument::Buffer(buffer.clone(), *access),
         }
@@ -59,13 +61,14 @@ impl<D: Driver, Bytes: AsRef<[u8]>> KernelArgument<D, Bytes> {
     }
 
     fn to_stored(&self) -> KernelArgument<D, OwnedBytes> {
-        self.map_bytes(OwnedBytes::from_slice)
+        self.map_bytes(OwnedBytes::from)
     }
 }
 
-impl<D: Driver> KernelArgument<D, &[u8]> {
+impl<'a, D: Driver> KernelArgument<D, &'a [u8]> {
     /// # Safety
     /// `value` has `size` readable bytes, which outlive the result.
+    #[inline]
     pub unsafe fn value(value: Address, size: usize) -> Result<Self> {
         require!(
             size <= MAX_ARGUMENT_BYTES,
@@ -76,14 +79,10 @@ impl<D: Driver> KernelArgument<D, &[u8]> {
         Ok(Self::Value(unsafe { std::slice::from_raw_parts(value.as_ptr(), size) }))
     }
 
-    pub fn pointer(pointer: Address) -> Self {
-        Self::Pointer(pointer.0.to_ne_bytes())
-    }
-
     /// A buffer argument. Without a buffer, the kernel gets a null pointer.
     pub fn buffer(buffer: Option<Borrowed<'_, Buffer<D>>>, flags: ur_mem_flags_t) -> Result<Self> {
         check_flags("memory flags", flags, UR_MEM_FLAGS_MASK)?;
-        let Some(buffer) = buffer else { return Ok(Self::pointer(Address(0))) };
+        let Some(buffer) = buffer else { return Ok(Self::Value(&NULL_POINTER)) };
         let access = if flags == UR_MEM_FLAG_READ_ONLY { Access::Read } else { Access::ReadWrite };
         Ok(Self::Buffer(Arc::downgrade(&buffer), access))
     }
@@ -93,7 +92,7 @@ impl<D: Driver> KernelArgument<D, &[u8]> {
     /// # Safety
     /// The description keeps UR's contract, and a value that it points to outlives the result.
     #[inline]
-    unsafe fn from_description(description: &ur_exp_kernel_arg_properties_t) -> Result<Self> {
+    unsafe fn from_description(description: &'a ur_exp_kernel_arg_properties_t) -> Result<Self> {
         match description.type_ {
             UR_EXP_KERNEL_ARG_TYPE_VALUE => {
                 // SAFETY: the argument's type says that the union holds `value`.
@@ -103,9 +102,9 @@ impl<D: Driver> KernelArgument<D, &[u8]> {
                 unsafe { Self::value(value, description.size) }
             }
             UR_EXP_KERNEL_ARG_TYPE_POINTER => {
+                let place = Address::of(&raw const description.value.pointer);
                 // SAFETY: the argument's type says that the union holds `pointer`.
-                let pointer = unsafe { description.value.pointer };
-                Ok(Self::pointer(Address::of(pointer)))
+                unsafe { Self::value(place, size_of::<Address>()) }
             }
             UR_EXP_KERNEL_ARG_TYPE_LOCAL => Ok(Self::Local(description.size)),
             UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ => {
@@ -131,7 +130,7 @@ impl<D: Driver> KernelArgument<D, &[u8]> {
         let argument = match self {
             Self::Value(bytes) => rt::Argument::Value(bytes),
             Self::Local(_) => rt::Argument::Local(1),
-            Self::Pointer(_) | Self::Buffer(..) => rt::Argument::Value(&[0; size_of::<Address>()]),
+            Self::Buffer(..) => rt::Argument::Value(&NULL_POINTER),
         };
         kernel.check_argument(index, &argument)?;
         require!(
@@ -162,7 +161,7 @@ pub(crate) struct ArgumentList<D: Driver, Bytes, const INLINE: usize>(
 );
 
 /// The arguments that a kernel or a recorded launch keeps.
-pub(crate) type StoredArguments<D> = ArgumentList<D, OwnedBytes, 8>;
+pub(crate) type StoredArguments<D> = ArgumentList<D, OwnedBytes, 0>;
 /// A kernel's arguments, which its launches share. With no weak count, this `Arc` needs no atomic
 /// exchange to find that it is the only one.
 pub(crate) type SharedArguments<D> = triomphe::Arc<StoredArguments<D>>;
@@ -198,37 +197,53 @@ impl<D: Driver, Bytes: AsRef<[u8]>, const INLINE: usize> ArgumentList<D, Bytes, 
         &mut self.0[index]
     }
 
-    /// Fills the empty `buffers` with a reference to each buffer among the arguments.
-    #[inline(always)]
-    pub fn collect_buffers(&self, buffers: &mut ArgumentBuffers<D>) {
-        for slot in &self.0 {
-            if let Some(KernelArgument::Buffer(buffer, _)) = slot {
-                buffers.push(buffer.upgrade());
-            }
-        }
+    /// A reference to each buffer among the arguments.
+    pub fn buffers(&self) -> ArgumentBuffers<D> {
+        let upgrade = |argument: &KernelArgument<D, Bytes>| match argument {
+            KernelArgument::Buffer(buffer, _) => Some(buffer.upgrade()),
+            _ => None,
+        };
+        self.0.iter().flatten().filter_map(upgrade).collect()
     }
 
-    /// Fills the empty `converted` with the runtime's form of the arguments. `buffers` is what
-    /// [`collect_buffers`](Self::collect_buffers) gave for this list.
+    /// Fills the empty `converted` with the runtime's form of the arguments. It borrows their buffers
+    /// from `buffers`, which is left `None` if all arguments are plain values.
     #[inline(always)]
     pub fn convert<'a>(
         &'a self,
         kernel: &rt::Kernel<D>,
-        buffers: &'a ArgumentBuffers<D>,
+        buffers: &'a mut Option<ArgumentBuffers<D>>,
         converted: &mut RuntimeArguments<'a, D>,
     ) -> Result {
-        let mut buffers = buffers.iter();
-        for (index, slot) in self.0.iter().enumerate() {
-            let Some(argument) = slot else {
-                converted.push(unset_argument(kernel, index)?);
-                continue;
+        let mut are_all_values = self.0.len() >= kernel.parameters().map_or(0, <[_]>::len);
+        for slot in &self.0 {
+            let bytes = match slot {
+                Some(KernelArgument::Value(bytes)) => bytes.as_ref(),
+                _ => {
+                    are_all_values = false;
+                    &[]
+                }
             };
-            let argument = match argument {
-                KernelArgument::Value(bytes) => rt::Argument::Value(bytes.as_ref()),
-                KernelArgument::Pointer(bytes) => rt::Argument::Value(bytes),
-                KernelArgument::Local(0) => rt::Argument::Value(&EMPTY_LOCAL_MEMORY),
-                KernelArgument::Local(size) => rt::Argument::Local(*size),
-                KernelArgument::Buffer(_, access) => {
+            converted.push(rt::Argument::Value(bytes));
+        }
+        if are_all_values { Ok(()) } else { self.convert_others(kernel, buffers, converted) }
+    }
+
+    /// Puts into `converted` the arguments that are not plain values, and those that are not set.
+    #[inline(never)]
+    fn convert_others<'a>(
+        &self,
+        kernel: &rt::Kernel<D>,
+        buffers: &'a mut Option<ArgumentBuffers<D>>,
+        converted: &mut RuntimeArguments<'a, D>,
+    ) -> Result {
+        let mut buffers = buffers.insert(self.buffers()).iter();
+        for (index, (slot, place)) in self.0.iter().zip(converted.iter_mut()).enumerate() {
+            *place = match slot {
+                Some(KernelArgument::Value(_)) => continue,
+                Some(KernelArgument::Local(0)) => rt::Argument::Value(&EMPTY_LOCAL_MEMORY),
+                Some(KernelArgument::Local(size)) => rt::Argument::Local(*size),
+                Some(KernelArgument::Buffer(_, access)) => {
                     let Some(Some(buffer)) = buffers.next() else {
                         let code = UR_RESULT_ERROR_INVALID_MEM_OBJECT;
                         let problem = "is a buffer that was released";
@@ -236,8 +251,8 @@ impl<D: Driver, Bytes: AsRef<[u8]>, const INLINE: usize> ArgumentList<D, Bytes, 
                     };
                     rt::Argument::Memory(buffer.span()?, *access)
                 }
+                None => unset_argument(kernel, index)?,
             };
-            converted.push(argument);
         }
         for index in self.0.len()..kernel.parameters().map_or(0, <[_]>::len) {
             converted.push(unset_argument(kernel, index)?);
@@ -306,24 +321,38 @@ impl<D: Driver> StoredArguments<D> {
         Ok(gathered.to_stored())
     }
 
+    #[inline(always)]
     pub fn set(
         &mut self,
         kernel: &rt::Kernel<D>,
         index: u32,
         argument: KernelArgument<D, &[u8]>,
     ) -> Result {
-        let index = index as usize;
-        argument.check(kernel, index)?;
-        let slot = self.slot(index);
-        // Overwriting in place saves a large value its allocation.
-        if let Some(KernelArgument::Value(old)) = slot
-            && let KernelArgument::Value(new) = argument
-            && old.len() == new.len()
-        {
-            old.copy_from_slice(new);
-            return Ok(());
+        // libsycl sets every argument before every launch. One of the old one's kind and size needs no
+        // check and no allocation.
+        match (self.0.get_mut(index as usize), &argument) {
+            (Some(Some(KernelArgument::Value(old))), KernelArgument::Value(new))
+                if old.len() == new.len() =>
+            {
+                old.copy_from_slice(new);
+                Ok(())
+            }
+            (Some(Some(KernelArgument::Local(old))), KernelArgument::Local(new)) if old == new => {
+                Ok(())
+            }
+            _ => self.replace(kernel, index as usize, argument),
         }
-        *slot = Some(argument.to_stored());
+    }
+
+    #[inline(never)]
+    fn replace(
+        &mut self,
+        kernel: &rt::Kernel<D>,
+        index: usize,
+        argument: KernelArgument<D, &[u8]>,
+    ) -> Result {
+        argument.check(kernel, index)?;
+        *self.slot(index) = Some(argument.to_stored());
         Ok(())
     }
 }
@@ -335,11 +364,16 @@ impl<D: Driver> Kernel<D> {
         self.arguments.get().map(|arguments| arguments.lock().clone())
     }
 
+    #[inline(always)]
     fn set_argument(&self, index: u32, argument: KernelArgument<D, &[u8]>) -> Result {
         let none = || BriefMutex::new(SharedArguments::new(StoredArguments::new()));
-        let mut arguments = self.arguments.get_or_init(none).lock();
-        // The list is copied only if a launch on another thread is still using it.
-        SharedArguments::make_mut(&mut arguments).set(&self.inner, index, argument)
+        let mut shared = self.arguments.get_or_init(none).lock();
+        let arguments = match SharedArguments::get_mut(&mut shared) {
+            Some(arguments) => arguments,
+            // A launch on another thread is still using the list, which is therefore copied.
+            None => rt::on_cold_path(|| SharedArguments::make_mut(&mut shared)),
+        };
+        arguments.set(&self.inner, index, argument)
     }
 }
 
@@ -362,7 +396,8 @@ impl<D: Driver> Api<D> {
         _properties: Option<Address>,
         pointer: Option<Address>,
     ) -> Result {
-        kernel.set_argument(index, KernelArgument::pointer(pointer.unwrap_or_default()))
+        let bytes = pointer.unwrap_or_default().0.to_ne_bytes();
+        kernel.set_argument(index, KernelArgument::Value(&bytes))
     }
 
     pub fn urKernelSetArgLocal(

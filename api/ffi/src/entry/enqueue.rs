@@ -20,7 +20,7 @@ pub(crate) struct WaitList<'a, D: Driver>(Handles<'a, Event<D>>);
 impl<'a, D: Driver> WaitList<'a, D> {
     /// # Safety
     /// `first` is null, or has `count` elements. Each is null, or a handle that lives for `'a`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(count: Named<u32>, first: Named<*const ur_event_handle_t>) -> Result<Self> {
         const INVALID: ur_result_t = UR_RESULT_ERROR_INVALID_EVENT_WAIT_LIST;
         check_array(count, first, INVALID)?;
@@ -120,7 +120,7 @@ impl<'a, D: Driver> Submission<'a, D> {
 
     /// The general form of [`enqueue`](Self::enqueue). `submit` makes the runtime's call, and
     /// returns the event that is to be handed out.
-    #[inline]
+    #[inline(always)]
     pub fn enqueue_with(
         &self,
         command_type: ur_command_t,

@@ -5,7 +5,7 @@
 use rt::{LaunchOptions, Range};
 
 use super::arguments::{
-    ArgumentBuffers, GatheredArguments, GivenArguments, RuntimeArguments, StoredArguments,
+    ArgumentList, GatheredArguments, GivenArguments, RuntimeArguments, StoredArguments,
 };
 use super::device::Device;
 use super::diagnosis;
@@ -122,6 +122,7 @@ take!([] GlobalRange = |dimensions: u32, offset: *const usize, global: *const us
 });
 
 /// A launch's properties. oneAPI 2025.2 and 2025.3 pass them as an array, and later releases as a chain.
+#[derive(Clone, Copy)]
 pub(crate) struct LaunchProperties(LaunchOptions);
 
 take!([] LaunchProperties = |count: u32, first: *const ur_kernel_launch_property_t| {
@@ -191,13 +192,16 @@ impl LaunchProperties {
     }
 
     /// The runtime's options for a launch on a device. Fails if the device cannot launch so.
-    #[inline]
+    #[inline(always)]
     fn into_options<D: Driver>(
         self,
         device: &rt::Device<D>,
         dimensions: Dimensions,
     ) -> Result<LaunchOptions> {
         let Self(mut options) = self;
+        if !options.cooperative && options.cluster.is_none() {
+            return Ok(options);
+        }
         if let Some(cluster) = &mut options.cluster {
             // Unlike the range, a cluster comes in SYCL's order, with the fastest dimension last.
             let (used, unused) = cluster.split_at_mut(dimensions.count());
@@ -215,6 +219,64 @@ impl LaunchProperties {
     }
 }
 
+/// A call that launches a kernel, apart from the kernel's arguments and the events.
+struct LaunchCall<'a, D: Driver> {
+    submission: Submission<'a, D>,
+    kernel: Borrowed<'a, Kernel<D>>,
+    range: LaunchRange,
+    properties: LaunchProperties,
+}
+
+impl<D: Driver> LaunchCall<'_, D> {
+    /// Launches the kernel with the arguments that have been set on it.
+    #[inline(never)]
+    fn with_stored_arguments(&self, events: EnqueueEvents<D>) -> Result {
+        let stored = self.kernel.stored_arguments();
+        let none = StoredArguments::new();
+        self.launch(stored.as_deref().unwrap_or(&none), events)
+    }
+
+    /// Launches the kernel with `given` laid over the arguments that have been set on it.
+    #[inline(never)]
+    fn with_given_arguments(&self, given: GivenArguments, events: EnqueueEvents<D>) -> Result {
+        let stored = self.kernel.stored_arguments();
+        let mut gathered = GatheredArguments::new();
+        gathered.gather(&self.kernel.inner, stored.as_deref(), given)?;
+        self.launch(&gathered, events)
+    }
+
+    #[inline(always)]
+    fn launch<const INLINE: usize>(
+        &self,
+        listed: &ArgumentList<D, impl AsRef<[u8]>, INLINE>,
+        events: EnqueueEvents<D>,
+    ) -> Result {
+        let Self { submission, kernel, range: LaunchRange { dimensions, range }, properties } =
+            self;
+        let options = properties.into_options(submission.queue.inner.device(), *dimensions)?;
+        let mut buffers = None;
+        let mut arguments = RuntimeArguments::new();
+        listed.convert(&kernel.inner, &mut buffers, &mut arguments)?;
+
+        // The command is made in the closure, where the runtime reads it, and so is never copied.
+        submission.enqueue_with(
+            UR_COMMAND_KERNEL_LAUNCH,
+            events,
+            #[inline(always)]
+            |queue, request| {
+                // SAFETY: under UR the application answers for the memory that its kernel touches.
+                let launch =
+                    unsafe { Command::launch_with(&kernel.inner, *range, options, &arguments) };
+                Ok(queue.enqueue(launch, request)?)
+            },
+        )
+    }
+
+    fn diagnose(&self, failure: Failure) -> Failure {
+        diagnosis::of_launch(failure, &self.kernel.inner, &self.range.range)
+    }
+}
+
 impl<D: Driver> Api<D> {
     #[inline]
     pub fn urEnqueueKernelLaunch(
@@ -224,49 +286,21 @@ impl<D: Driver> Api<D> {
         properties: LaunchProperties,
         events: EnqueueEvents<D>,
     ) -> Result {
-        let given = GivenArguments::NONE;
-        Self::urEnqueueKernelLaunchWithArgsExp(submission, kernel, range, given, properties, events)
+        let call = LaunchCall { submission, kernel, range, properties };
+        call.with_stored_arguments(events).map_err(|failure| call.diagnose(failure))
     }
 
+    #[inline]
     pub fn urEnqueueKernelLaunchWithArgsExp(
         submission: Submission<D>,
         kernel: Borrowed<Kernel<D>>,
-        LaunchRange { dimensions, range }: LaunchRange,
+        range: LaunchRange,
         given: GivenArguments,
         properties: LaunchProperties,
         events: EnqueueEvents<D>,
     ) -> Result {
-        Self::launch(&submission, &kernel, dimensions, range, given, properties, events)
-            .map_err(|failure| diagnosis::of_launch(failure, &kernel.inner, &range))
-    }
-
-    #[inline(always)]
-    fn launch(
-        submission: &Submission<D>,
-        kernel: &Kernel<D>,
-        dimensions: Dimensions,
-        range: Range,
-        given: GivenArguments,
-        properties: LaunchProperties,
-        events: EnqueueEvents<D>,
-    ) -> Result {
-        let stored = kernel.stored_arguments();
-        let mut gathered = GatheredArguments::new();
-        gathered.gather(&kernel.inner, stored.as_deref(), given)?;
-
-        let options = properties.into_options(submission.queue.inner.device(), dimensions)?;
-
-        let mut buffers = ArgumentBuffers::new();
-        gathered.collect_buffers(&mut buffers);
-        let mut arguments = RuntimeArguments::new();
-        gathered.convert(&kernel.inner, &buffers, &mut arguments)?;
-
-        // The command is made in the closure, where the runtime reads it, and so is never copied.
-        submission.enqueue_with(UR_COMMAND_KERNEL_LAUNCH, events, |queue, request| {
-            // SAFETY: under UR the application answers for the memory that its kernel touches.
-            let launch = unsafe { Command::launch_with(&kernel.inner, range, options, &arguments) };
-            Ok(queue.enqueue(launch, request)?)
-        })
+        let call = LaunchCall { submission, kernel, range, properties };
+        call.with_given_arguments(given, events).map_err(|failure| call.diagnose(failure))
     }
 
     pub fn urKernelGetSuggestedLocalWorkSize(
@@ -313,7 +347,6 @@ impl<D: Driver> Api<D> {
 
 /// The launches of oneAPI 2025.2, which has an entry point for each kind.
 impl<D: Driver> Api<D> {
-    #[inline]
     pub fn urEnqueueKernelLaunch_2025_2(
         submission: Submission<D>,
         kernel: Borrowed<Kernel<D>>,
@@ -332,7 +365,8 @@ impl<D: Driver> Api<D> {
     ) -> Result {
         let mut options = LaunchOptions::default();
         options.cooperative = true;
-        Self::urEnqueueKernelLaunch(submission, kernel, range, LaunchProperties(options), events)
+        let properties = LaunchProperties(options);
+        Self::urEnqueueKernelLaunch(submission, kernel, range, properties, events)
     }
 
     pub fn urEnqueueKernelLaunchCustomExp(

@@ -37,7 +37,8 @@ pub(crate) struct RecordedLaunch<D: Driver> {
     kernels: Vec<Shared<Kernel<D>>>,
     range: LaunchRange,
     arguments: StoredArguments<D>,
-    buffers: ArgumentBuffers<D>,
+    /// Keeps the buffers among the arguments alive.
+    _buffers: ArgumentBuffers<D>,
 }
 
 impl<D: Driver> RecordedLaunch<D> {
@@ -47,9 +48,7 @@ impl<D: Driver> RecordedLaunch<D> {
         range: LaunchRange,
         arguments: StoredArguments<D>,
     ) -> Self {
-        let mut buffers = ArgumentBuffers::new();
-        arguments.collect_buffers(&mut buffers);
-        Self { kernels, range, arguments, buffers }
+        Self { kernels, range, _buffers: arguments.buffers(), arguments }
     }
 
     /// Calls `use_command` with the launch as a command of the runtime's.
@@ -58,8 +57,9 @@ impl<D: Driver> RecordedLaunch<D> {
         use_command: impl FnOnce(Command<'_, D>) -> rt::Result<T>,
     ) -> Result<T> {
         let kernel = &self.kernels[0].inner;
+        let mut buffers = None;
         let mut arguments = RuntimeArguments::new();
-        self.arguments.convert(kernel, &self.buffers, &mut arguments)?;
+        self.arguments.convert(kernel, &mut buffers, &mut arguments)?;
         // SAFETY: under UR the application answers for the memory that its kernel touches.
         let launch = unsafe { Command::launch(kernel, self.range.range, &arguments) };
         Ok(use_command(launch)?)
@@ -135,8 +135,8 @@ unsafe fn update_pointer_arguments<D: Driver>(
         // SAFETY: `pNewPointerArg` is not the new pointer. Under UR's contract it is null, or the
         // address at which the new pointer is kept.
         let kept = unsafe { change.pNewPointerArg.cast::<usize>().as_ref() };
-        let pointer = Address(kept.copied().unwrap_or(0));
-        arguments.set(kernel, change.argIndex, KernelArgument::pointer(pointer))?;
+        let bytes = kept.unwrap_or(&0).to_ne_bytes();
+        arguments.set(kernel, change.argIndex, KernelArgument::Value(&bytes))?;
     }
     Ok(())
 }

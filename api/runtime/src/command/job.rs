@@ -15,6 +15,8 @@ use crate::timing::{Content, RecordedWork};
 use crate::{ExternalSemaphore, Graph, ImageCopy};
 
 /// Work that needs only a stream or a graph. Every range in it lies inside a span that was checked.
+// A tag of its own is quicker to test than one that is folded into a field.
+#[repr(u8)]
 pub(crate) enum Job<'a, D: Driver> {
     Launch(PreparedLaunch<'a, D>),
     /// A copy of `depth` slices of rows.
@@ -57,19 +59,18 @@ impl<D: Driver> Job<'_, D> {
     }
 
     /// Puts a job on a stream, unless it is a graph or a function of the application's.
+    #[inline]
     pub fn issue(&self, driver: &D, stream: &D::Stream) -> Result<()> {
-        if matches!(self, Self::Prefetch { .. } | Self::CopyImage(..) | Self::Semaphore(..)) {
-            return self.issue_without_steps(driver, stream);
-        }
-        // SAFETY: the job's ranges lie inside spans, and a fill's words are aligned. Memory and
-        // programs are kept for the work that was submitted before they are dropped, and the caller of
-        // `Span::raw` or `Command::launch` answers for other memory.
-        self.for_each_step(driver, |step| unsafe { enqueue_work(driver, stream, step) })
+        let Self::Launch(launch) = self else { return self.issue_other(driver, stream) };
+        // SAFETY: programs are kept for the work that was submitted before they are dropped, and the
+        // caller of `Command::launch` answers for the memory that the kernel touches.
+        launch
+            .with_arguments(|function, launch| unsafe { driver.launch(stream, function, &launch) })
     }
 
-    /// Makes the one driver call of a job for which graphs have no node.
+    /// Issues a job that is no launch.
     #[inline(never)]
-    fn issue_without_steps(&self, driver: &D, stream: &D::Stream) -> Result<()> {
+    fn issue_other(&self, driver: &D, stream: &D::Stream) -> Result<()> {
         match *self {
             Self::Prefetch { address, size, to_host } => {
                 driver.prefetch(stream, address, size, to_host)
@@ -84,7 +85,10 @@ impl<D: Driver> Job<'_, D> {
             Self::Semaphore(semaphore, action) => unsafe {
                 driver.use_semaphore(stream, semaphore.raw, action)
             },
-            _ => Err(error!(InvalidValue, "this kind of work is issued in steps")),
+            // SAFETY: the job's ranges lie inside spans, and a fill's words are aligned. Memory is kept for
+            // the work that was submitted before its drop, and the caller of `Span::raw` answers for other
+            // memory.
+            _ => self.for_each_step(driver, |step| unsafe { enqueue_work(driver, stream, step) }),
         }
     }
 

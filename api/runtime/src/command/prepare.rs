@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use urtick_driver::{Driver, Result, Rows, ensure};
+use urtick_driver::{Driver, Result, Rows, ensure, on_cold_path};
 
 use super::{Command, Fencing, Job, Kind, Layout, Role, slices};
 use crate::kernel::PreparedLaunch;
@@ -32,9 +32,10 @@ impl<'a, D: Driver> SubmitContext<'a, D> {
     }
 
     /// Keeps an object alive for as long as the graph, if the command is for a graph.
+    #[inline(always)]
     pub fn keep_alive(&mut self, object: &(impl Clone + Send + Sync + 'static)) {
         if let Some(kept_alive) = &mut self.kept_alive {
-            kept_alive.push(Arc::new(object.clone()));
+            on_cold_path(|| kept_alive.push(Arc::new(object.clone())));
         }
     }
 }
@@ -83,7 +84,8 @@ impl<D: Driver> Command<'_, D> {
         &'a self,
         submit_context: &mut SubmitContext<'a, D>,
     ) -> Result<Prepared<'a, D>> {
-        let memories = self.memories(submit_context);
+        let is_observed = submit_context.device.observer.is_some();
+        let memories = if is_observed { self.memories(submit_context) } else { Memories::DEVICE };
         let mut role = Role::Ordinary;
         let job = match self.0 {
             Kind::Launch { kernel, ref range, arguments, .. } if range.is_empty() => {
@@ -128,11 +130,7 @@ impl<D: Driver> Command<'_, D> {
         Ok(Prepared { job, role, memories })
     }
 
-    #[inline]
     fn memories(&self, submit_context: &SubmitContext<'_, D>) -> Memories {
-        if submit_context.device.observer.is_none() {
-            return Memories::DEVICE;
-        }
         match self.0 {
             Kind::Copy { to, from } | Kind::CopyBox { to: (to, _), from: (from, _), .. } => {
                 Memories { from: from.residence(submit_context), to: to.residence(submit_context) }

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_void};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use urtick_driver::{DeviceInfo, Driver, Launch, Result, ensure};
+use urtick_driver::{DeviceInfo, Driver, Launch, Result, ensure, on_cold_path};
 
 use super::local_memory::{Alignment, LocalMemory};
 use super::range::GroupRules;
@@ -16,17 +16,12 @@ use crate::queue::observe::Observer;
 use crate::queue::observe::facts::KernelLaunch;
 use crate::timing::Demand;
 
+/// A launch with more arguments than this allocates.
+const INLINE_ARGUMENTS: usize = 32;
+
 /// What follows the arguments of a kernel whose parameters the driver cannot tell. libsycl leaves
 /// out local memory of no bytes, which goes unnoticed if it is the last. The driver then reads this.
 static SPARE_ARGUMENT: u64 = 0;
-
-/// A user's limit on the local memory that a launch may ask for, beyond what its kernel declares.
-#[derive(Clone, Debug)]
-pub(crate) struct LocalMemoryCap {
-    pub bytes: usize,
-    /// The name of the setting, for the error of a launch that exceeds the limit.
-    pub set_by: String,
-}
 
 /// What a launch can have beyond its range.
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,6 +43,7 @@ impl LaunchOptions {
         with_scratch(scratch: usize);
     }
 
+    #[cold]
     fn check(&self, device: &DeviceInfo, groups: [usize; 3]) -> Result<()> {
         let name = &device.name;
         let is_possible = device.can.cooperative_launch || !self.cooperative;
@@ -79,6 +75,8 @@ pub(crate) struct PreparedLaunch<'a, D: Driver> {
     /// Bytes of local memory beyond what the kernel declares.
     local_memory: u32,
     local_alignment: Alignment,
+    /// Whether each argument is plain bytes, which the driver reads where they lie.
+    are_all_values: bool,
     /// Whether `function` is the offset variant, which takes the global offset as one more argument.
     is_offset_variant: bool,
 }
@@ -111,40 +109,19 @@ impl<'a, D: Driver> PreparedLaunch<'a, D> {
         };
 
         let grid = GroupRules::new(device, &kernel.limits, &function.info).grid(range)?;
-        options.check(device, grid.groups)?;
+        if options.cooperative || options.cluster.is_some() {
+            options.check(device, grid.groups)?;
+        }
 
-        let mut local_alignment = Alignment::Widest;
-        let mut local_memory = LocalMemory::new(options.scratch, local_alignment);
+        let mut are_all_values = true;
         for (index, argument) in arguments.iter().enumerate() {
             kernel.check_argument(index, argument)?;
-            match *argument {
-                Argument::Value(_) => {}
-                Argument::Memory(span, access) => span.note_use(submit_context, access)?,
-                Argument::Local(size) => {
-                    local_memory.add_argument(size);
-                }
-            }
+            are_all_values &= matches!(argument, Argument::Value(_));
         }
-        let available = device.local_memory;
-        let mut local_bytes = local_memory.used;
-        let is_too_much = local_bytes.saturating_add(function.info.local_memory) > available;
-        if is_too_much || local_bytes > submit_context.device.local_memory() {
-            local_alignment = Alignment::Elements;
-            local_bytes = LocalMemory::total(options.scratch, arguments, local_alignment);
-        }
-        let name = &kernel.name;
-        let needed = local_bytes.saturating_add(function.info.local_memory);
-        ensure!(
-            needed <= available,
-            OutOfResources,
-            "{name:?} needs {needed} bytes of local memory, and the device has {available}"
-        );
-        if let Some(LocalMemoryCap { bytes, set_by }) = &submit_context.device.local_memory_limit {
-            ensure!(
-                local_bytes <= *bytes,
-                OutOfResources,
-                "{name:?} asks for {local_bytes} bytes of local memory, and {set_by} allows {bytes}"
-            );
+        let mut local = LocalMemory::new(0, Alignment::Widest);
+        if !are_all_values || options.scratch > 0 {
+            note_memory_arguments(submit_context, arguments)?;
+            local = kernel.fit_local_memory(submit_context.device, function, options, arguments)?;
         }
 
         Ok(Self {
@@ -156,46 +133,51 @@ impl<'a, D: Driver> PreparedLaunch<'a, D> {
             arguments,
             groups: grid.groups.map(|count| count as u32),
             group_shape: grid.group_shape.map(|size| size as u32),
-            local_memory: local_bytes as u32,
-            local_alignment,
+            local_memory: local.used as u32,
+            local_alignment: local.alignment,
+            are_all_values,
             is_offset_variant: offset_variant.is_some(),
         })
     }
 
     /// Calls `take` with the driver's function and the launch, whose pointers to the arguments are
     /// valid during that call.
-    #[inline]
+    #[inline(always)]
     pub fn with_arguments(
         &self,
         take: impl FnOnce(&D::Function, Launch<'_>) -> Result<()>,
     ) -> Result<()> {
-        // The value of each argument that is not plain bytes. The host and all devices are
-        // little-endian, so a parameter of 4 bytes gets the low half.
-        let mut words = SmallVec::<[u64; 8]>::new();
-        let mut local_memory = LocalMemory::new(self.options.scratch, self.local_alignment);
-        for argument in self.arguments {
-            match *argument {
-                Argument::Value(_) => {}
-                Argument::Memory(span, _) => words.push(span.address_on(self.device)?.0 as u64),
-                Argument::Local(size) => words.push(local_memory.add_argument(size) as u64),
+        // The last pointer is for the offset or the spare argument.
+        let count = self.arguments.len();
+        let mut on_stack = [std::ptr::null::<c_void>(); INLINE_ARGUMENTS + 1];
+        let mut on_heap;
+        let pointers = if count <= INLINE_ARGUMENTS {
+            &mut on_stack[..count + 1]
+        } else {
+            on_heap = on_cold_path(|| vec![std::ptr::null(); count + 1]);
+            &mut on_heap[..]
+        };
+        for (pointer, argument) in pointers.iter_mut().zip(self.arguments) {
+            if let Argument::Value(bytes) = argument {
+                *pointer = bytes.as_ptr().cast();
             }
         }
-
-        let mut words = words.iter();
-        // There is room for 32 arguments, and for the offset or the spare one.
-        let mut pointers = SmallVec::<[*const c_void; 33]>::new();
-        for argument in self.arguments {
-            pointers.push(match argument {
-                Argument::Value(bytes) => bytes.as_ptr().cast(),
-                _ => words.next().map_or(std::ptr::null(), |word| std::ptr::from_ref(word).cast()),
-            });
+        let words;
+        if !self.are_all_values {
+            words = self.words()?;
+            for (pointer, word) in pointers.iter_mut().filter(|it| it.is_null()).zip(&words) {
+                *pointer = std::ptr::from_ref(word).cast();
+            }
         }
         let offset;
+        let mut used = count + 1;
         if self.is_offset_variant {
             offset = self.range.offset.map(|id| id as u32);
-            pointers.push(offset.as_ptr().cast());
+            pointers[count] = offset.as_ptr().cast();
         } else if self.kernel.parameter_sizes.is_none() {
-            pointers.push(std::ptr::from_ref(&SPARE_ARGUMENT).cast());
+            pointers[count] = std::ptr::from_ref(&SPARE_ARGUMENT).cast();
+        } else {
+            used = count;
         }
         let launch = Launch {
             groups: self.groups,
@@ -204,9 +186,25 @@ impl<'a, D: Driver> PreparedLaunch<'a, D> {
             local_memory: self.local_memory,
             cooperative: self.options.cooperative,
             cluster: self.options.cluster,
-            arguments: &pointers,
+            arguments: &pointers[..used],
         };
         take(&self.function.native, launch)
+    }
+
+    /// The value of each argument that is not plain bytes. The host and all devices are little-endian,
+    /// so a parameter of 4 bytes gets the low half.
+    #[inline(never)]
+    fn words(&self) -> Result<SmallVec<[u64; 8]>> {
+        let mut words = SmallVec::new();
+        let mut local_memory = LocalMemory::new(self.options.scratch, self.local_alignment);
+        for argument in self.arguments {
+            match *argument {
+                Argument::Value(_) => {}
+                Argument::Memory(span, _) => words.push(span.address_on(self.device)?.0 as u64),
+                Argument::Local(size) => words.push(local_memory.add_argument(size) as u64),
+            }
+        }
+        Ok(words)
     }
 
     pub fn kernel_name(&self) -> &CStr {
@@ -243,4 +241,18 @@ impl<'a, D: Driver> PreparedLaunch<'a, D> {
             local_memory: self.local_memory + function.info.local_memory as u32,
         }
     }
+}
+
+/// Notes the memory that a launch's arguments use.
+#[inline(never)]
+fn note_memory_arguments<D: Driver>(
+    submit_context: &mut SubmitContext<'_, D>,
+    arguments: &[Argument<'_, D>],
+) -> Result<()> {
+    for argument in arguments {
+        if let Argument::Memory(span, access) = *argument {
+            span.note_use(submit_context, access)?;
+        }
+    }
+    Ok(())
 }

@@ -1,11 +1,20 @@
 //! Lays out a work-group's local memory: the scratch memory, and then each local argument.
 
-use urtick_driver::Driver;
+use urtick_driver::{Driver, Result, ensure};
 
-use super::Argument;
+use super::{Argument, Function, Kernel, LaunchOptions};
+use crate::Device;
 
 /// The alignment of SYCL's widest type, a vector of 16 doubles.
 const MAX_ALIGNMENT: usize = 128;
+
+/// A user's limit on the local memory that a launch may ask for, beyond what its kernel declares.
+#[derive(Clone, Debug)]
+pub(crate) struct LocalMemoryCap {
+    pub bytes: usize,
+    /// The name of the setting, for the error of a launch that exceeds the limit.
+    pub set_by: String,
+}
 
 /// How local arguments are aligned. UR gives only an argument's size, and not its type.
 #[derive(Clone, Copy)]
@@ -21,7 +30,7 @@ pub(super) enum Alignment {
 pub(super) struct LocalMemory {
     /// The bytes laid out so far. It is `usize::MAX` after an overflow.
     pub used: usize,
-    alignment: Alignment,
+    pub alignment: Alignment,
 }
 
 impl LocalMemory {
@@ -29,19 +38,15 @@ impl LocalMemory {
         Self { used: scratch, alignment }
     }
 
-    /// The bytes that a launch's scratch memory and local arguments take together.
-    pub fn total<D: Driver>(
-        scratch: usize,
-        arguments: &[Argument<'_, D>],
-        alignment: Alignment,
-    ) -> usize {
+    /// Lays out a launch's scratch memory and all of its local arguments.
+    fn of<D: Driver>(scratch: usize, arguments: &[Argument<'_, D>], alignment: Alignment) -> Self {
         let mut memory = Self::new(scratch, alignment);
         for argument in arguments {
             if let Argument::Local(size) = *argument {
                 memory.add_argument(size);
             }
         }
-        memory.used
+        memory
     }
 
     /// Adds an argument of `size` bytes, which is not zero, and returns its offset.
@@ -53,6 +58,41 @@ impl LocalMemory {
         let offset = self.used.checked_next_multiple_of(alignment).unwrap_or(usize::MAX);
         self.used = offset.saturating_add(size);
         offset
+    }
+}
+
+impl<D: Driver> Kernel<D> {
+    /// Lays out a launch's local memory so that it fits the device and the user's limit, or fails.
+    #[inline(never)]
+    pub(super) fn fit_local_memory(
+        &self,
+        device: &Device<D>,
+        function: &Function<D>,
+        options: &LaunchOptions,
+        arguments: &[Argument<'_, D>],
+    ) -> Result<LocalMemory> {
+        let available = device.info().local_memory;
+        let with_declared = |bytes: usize| bytes.saturating_add(function.info.local_memory);
+        let mut memory = LocalMemory::of(options.scratch, arguments, Alignment::Widest);
+        if with_declared(memory.used) > available || memory.used > device.local_memory() {
+            memory = LocalMemory::of(options.scratch, arguments, Alignment::Elements);
+        }
+        let name = &self.name;
+        let asked = memory.used;
+        let needed = with_declared(asked);
+        ensure!(
+            needed <= available,
+            OutOfResources,
+            "{name:?} needs {needed} bytes of local memory, and the device has {available}"
+        );
+        if let Some(LocalMemoryCap { bytes, set_by }) = &device.local_memory_limit {
+            ensure!(
+                asked <= *bytes,
+                OutOfResources,
+                "{name:?} asks for {asked} bytes of local memory, and {set_by} allows {bytes}"
+            );
+        }
+        Ok(memory)
     }
 }
 

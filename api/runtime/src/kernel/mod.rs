@@ -10,7 +10,7 @@ use std::ffi::{CStr, CString};
 use std::fmt;
 use std::sync::Arc;
 
-use urtick_driver::{Address, Driver, FunctionInfo, Native, Result, ensure, error};
+use urtick_driver::{Address, Driver, Error, FunctionInfo, Native, Result, ensure, error};
 
 use crate::command::SubmitContext;
 use crate::queue::KernelNames;
@@ -19,7 +19,8 @@ use crate::queue::observe::{CallKind, SlowCall};
 use crate::sync::OnceCell;
 use crate::{Device, Program, Span};
 pub use launch::LaunchOptions;
-pub(crate) use launch::{LocalMemoryCap, PreparedLaunch};
+pub(crate) use launch::PreparedLaunch;
+pub(crate) use local_memory::LocalMemoryCap;
 use occupancy::OccupancyCache;
 use range::GroupRules;
 pub use range::{GroupLimits, Range};
@@ -46,6 +47,10 @@ pub enum Argument<'a, D: Driver> {
 }
 
 impl<D: Driver> Argument<'_, D> {
+    fn is_empty(&self) -> bool {
+        matches!(self, Self::Value([]) | Self::Local(0))
+    }
+
     fn fits(&self, parameter_size: usize) -> bool {
         match self {
             // The drivers read only as much as the parameter has, and UR's own suite relies on that.
@@ -200,24 +205,35 @@ impl<D: Driver> Kernel<D> {
     }
 
     /// Checks an argument against its parameter, as far as the driver can tell.
+    #[inline(always)]
     pub fn check_argument(&self, index: usize, argument: &Argument<'_, D>) -> Result<()> {
-        let name = &self.name;
-        let is_empty = matches!(argument, Argument::Value([]) | Argument::Local(0));
-        ensure!(!is_empty, InvalidArgumentSize, "argument {index} of {name:?} has no bytes");
-        let Some(sizes) = &self.parameter_sizes else { return Ok(()) };
-        let count = sizes.len();
-        ensure!(
-            index < count,
-            InvalidArgumentIndex,
-            "{name:?} has {count} parameters, so no argument {index}"
-        );
-        let size = sizes[index];
-        ensure!(
-            argument.fits(size),
-            InvalidArgumentSize,
-            "argument {index} of {name:?} must have {size} bytes"
-        );
+        let fits = |sizes: &[usize]| sizes.get(index).is_some_and(|&size| argument.fits(size));
+        if argument.is_empty() || !self.parameters().is_none_or(fits) {
+            return Err(self.misfit(index, argument));
+        }
         Ok(())
+    }
+
+    /// The error for an argument that its parameter cannot take.
+    #[cold]
+    fn misfit(&self, index: usize, argument: &Argument<'_, D>) -> Error {
+        let name = &self.name;
+        if argument.is_empty() {
+            return error!(InvalidArgumentSize, "argument {index} of {name:?} has no bytes");
+        }
+        let sizes = self.parameters().unwrap_or_default();
+        let count = sizes.len();
+        match sizes.get(index) {
+            Some(size) => {
+                error!(InvalidArgumentSize, "argument {index} of {name:?} must have {size} bytes")
+            }
+            None => {
+                error!(
+                    InvalidArgumentIndex,
+                    "{name:?} has {count} parameters, so no argument {index}"
+                )
+            }
+        }
     }
 
     /// Checks that the kernel can be submitted with so many arguments. Returns the index of the
@@ -244,6 +260,7 @@ impl<D: Driver> Kernel<D> {
         self.function(self.program.index_of(device)?)
     }
 
+    #[inline(always)]
     fn function(&self, device_index: usize) -> Result<&Function<D>> {
         self.per_device[device_index].plain.get_or_try_init(|| {
             let function = self.look_up(device_index, &self.name)?;

@@ -148,8 +148,9 @@ impl<'a> GroupRules<'a> {
         if shape[axis] == 1 {
             return Ok(global[axis]);
         }
+        let count = global[axis].checked_div(shape[axis]).unwrap_or(0);
         ensure!(
-            global[axis].is_multiple_of(shape[axis]),
+            count * shape[axis] == global[axis],
             InvalidGroupSize,
             "a work-group of {shape:?} does not divide the range {global:?}"
         );
@@ -159,7 +160,7 @@ impl<'a> GroupRules<'a> {
             "a work-group of {shape:?} exceeds the limit of {:?}",
             [0, 1, 2].map(|axis| self.max_side(axis))
         );
-        Ok(global[axis] / shape[axis])
+        Ok(count)
     }
 
     /// Chooses a work-group for a launch that names none.

@@ -94,6 +94,7 @@ impl RecentLaunches {
         }
     }
 
+    #[cold]
     fn add(&mut self, names: Arc<KernelNames>, work: WorkId) {
         if self.launches.len() < REMEMBERED {
             self.launches.push((names, work));

@@ -78,19 +78,25 @@ pub(super) struct NativeCall<'a, D: Driver> {
     queue: &'a Arc<QueueCore<D>>,
     function: &'a dyn Fn(usize),
     native: Arc<D::Stream>,
+    report: Report<'a, D>,
+    claim: Option<Claim<'a, D>>,
     loan: StreamLoan<'a, D>,
 }
 
 impl<D: Driver> QueueCore<D> {
     /// Lends a stream to a native command. The queue must be unlocked before the result is dropped.
+    #[cold]
     pub(super) fn lend_stream<'a>(
         self: &'a Arc<Self>,
         state: &mut State<D>,
         index: usize,
         function: &'a dyn Fn(usize),
-    ) -> Result<NativeCall<'a, D>> {
+        report: Report<'a, D>,
+        claim: Option<Claim<'a, D>>,
+    ) -> Result<Box<NativeCall<'a, D>>> {
         let native = state.order.tail(index).lend()?;
-        Ok(NativeCall { queue: self, function, native, loan: StreamLoan { queue: self, index } })
+        let loan = StreamLoan { queue: self, index };
+        Ok(Box::new(NativeCall { queue: self, function, native, report, claim, loan }))
     }
 
     /// Calls a native command's function with one of the queue's streams. The caller holds no lock.
@@ -111,14 +117,13 @@ impl<D: Driver> NativeCall<'_, D> {
     /// Runs the function, and records the command's end. `beginning` is the command's first entry,
     /// and the command needs an end marker only if it has that. The first entry keeps its readers for
     /// good, because the second takes its start time from there.
+    #[cold]
     pub fn run(
-        self,
+        self: Box<Self>,
         beginning: Option<SubmittedCommand<D>>,
         buffers: &BufferUses<D>,
-        report: &mut Report<'_, D>,
-        claim: Option<Claim<'_, D>>,
     ) -> Result<Option<SubmittedCommand<D>>> {
-        let Self { queue, function, native, loan } = self;
+        let Self { queue, function, native, mut report, claim, loan } = *self;
         let index = loan.index;
         queue.call_native_function(function, &native)?;
         drop(loan);
@@ -126,7 +131,7 @@ impl<D: Driver> NativeCall<'_, D> {
         let buffers = Migration::without_transfers(&queue.device, buffers)?;
         let mut state = queue.state.lock();
         if let Some(claim) = claim {
-            queue.complete_claim(claim, state.order.tail(index).next_number(), report);
+            queue.complete_claim(claim, state.order.tail(index).next_number(), &mut report);
         }
         if state.order.check_open().is_err() {
             queue.device.note_untracked_work();

@@ -16,6 +16,7 @@ impl<D: Driver> QueueCore<D> {
 
     /// Claims the activity records of a command that is about to go on a stream, if it will have any.
     /// `entered` is when its enqueue call was entered, if the clock was read then.
+    #[inline(never)]
     pub(super) fn claim_records(
         &self,
         state: &mut State<D>,
@@ -48,6 +49,7 @@ impl<D: Driver> QueueCore<D> {
 }
 
 /// What activity records a command will have, given the transfers of buffers that it begins with.
+#[inline(never)]
 pub(super) fn recorded_work<D: Driver>(
     driver: &D,
     command: &Prepared<'_, D>,

@@ -3,44 +3,28 @@
 //! [`QueueCore::submit`] exists once in the binary, so the compiler inlines the steps that only it
 //! calls. Forcing it into its callers would make each of those steps a call.
 //!
-//! Every `#[inline(always)]` of the runtime and the C boundary is on a step of a command's way that has
-//! several callers, so that the compiler would leave it a call and copy its large arguments. Before
-//! adding or removing one, count the host benchmark's instructions with `valgrind --tool=callgrind`.
+//! The driver's code pushes ours out of the processor's caches on every launch. So a launch costs by
+//! the code that it runs through, and the hints for inlining on its way keep that short:
+//!
+//! | Hint | Is on |
+//! |---|---|
+//! | `#[inline(always)]` | a step of every command, which the compiler would leave a call, copying its large arguments |
+//! | `#[inline(never)]`, `#[cold]` | a step that only some commands take, behind a test that is inlined |
+//!
+//! Before adding or removing one, count the host benchmark's instructions with
+//! `valgrind --tool=callgrind`.
 
 use std::sync::Arc;
 
-use urtick_driver::{Address, Driver, Result, Rows, Work};
+use urtick_driver::{Driver, Result};
 
-use super::filling::Weight;
-use super::observe::{Blocked, Report, WaitKind};
-use super::order::Candidate;
-use super::records::recorded_work;
-use super::{Dependencies, Dependency, QueueCore, Request, State, SubmittedCommand, host_task};
-use crate::command::{Job, Prepared, enqueue_work};
-use crate::graph::LockedGraph;
-use crate::memory::{BufferUses, Migration};
-use crate::timing::{Claim, Content, Demand, Need, QueuedSource, TimelinePoint, WorkSpec};
-use crate::{Event, QueuedTime};
-
-/// What has been decided about a command by the time that it goes on its stream.
-struct Placement<'a> {
-    stream: usize,
-    /// The transfers of buffers from other devices, which the command begins with.
-    transfers: &'a [Rows],
-    demand: Demand,
-    /// Whether the application is capturing the stream. The command then has no times.
-    is_captured: bool,
-    /// Whether the command's event has times.
-    is_profiled: bool,
-    /// Whether a graph, a buffer or the queue itself will have to know when the command is done.
-    needs_end_marker: bool,
-}
-
-/// Who takes part in timing a command, apart from its event.
-struct Timers<'a, 'q, D: Driver> {
-    report: &'a mut Report<'q, D>,
-    claim: Option<&'a Claim<'q, D>>,
-}
+use super::held::Held;
+use super::observe::WaitKind;
+use super::place::{Placed, Submission};
+use super::{Dependencies, QueueCore, Request, SubmittedCommand};
+use crate::Event;
+use crate::command::Prepared;
+use crate::memory::BufferUses;
 
 impl<D: Driver> QueueCore<D> {
     /// Submits a command that has been checked, and returns its event if the request wants one.
@@ -52,116 +36,33 @@ impl<D: Driver> QueueCore<D> {
     ) -> Result<Option<Event<D>>> {
         let call = self.begin_call(request.queued);
 
-        // 1. Collect what the command waits for. Its graph and its buffers stay locked until it is on
-        //    a stream, so that the next command to use them finds this one.
+        // 1. Collect what the command waits for, and lock its graph and its buffers.
         let mut dependencies = Dependencies::new();
         for event in request.after {
             if let Some(dependency) = event.dependency() {
                 dependencies.push(dependency);
             }
         }
-        let mut graph = command.graph().map(LockedGraph::new).transpose()?;
-        if let Some(graph) = &graph {
-            graph.add_needs(&mut dependencies, buffers);
-        }
-        let migration = Migration::plan(&self.device, buffers)?;
-        if let Some(migration) = &migration {
-            dependencies.extend(migration.awaited().iter().map(SubmittedCommand::as_dependency));
+        let mut held = None;
+        if command.graph().is_some() || !buffers.is_empty() {
+            held = Some(Held::lock(&self.device, command.graph(), buffers, &mut dependencies)?);
         }
 
-        // 2. Choose a stream, and make it wait.
-        let transfers = migration.as_ref().map_or(&[][..], Migration::transfers);
-        let wants_times = self.options.profiling || request.timed || command.is_tag();
-        let is_timed = (request.event && wants_times) || self.is_traced_by_markers();
-        let (demand, candidate) = self.weigh(command, transfers, &dependencies, is_timed);
-        let mut state = self.state.lock();
-        state.order.check_open()?;
-        if state.is_unlisted {
-            state.is_unlisted = false;
-            self.device.active_queues.insert(self);
-        }
-        let fencing = command.fencing(!request.after.is_empty());
-        let stream = state.order.choose_stream(&candidate);
-        if request.blocking {
-            host_task::check_may_wait_for_stream(&self.streams[stream])?;
-        }
-        let backlog = state.order.backlog_before_run(stream, candidate.weight)?;
-        state.order.enqueue_waits(stream, &dependencies, fencing)?;
+        // 2. Under the queue's lock, choose a stream and put the command on it.
+        let submission = Submission { command, request, dependencies: &dependencies, call };
+        let Placed { stream, point, is_profiled, native_call } =
+            self.place(submission, &mut held)?;
 
-        // 3. Put the work on the stream, between its markers.
-        let is_captured = self.streams[stream].is_captured();
-        state.has_uncaptured_commands |= !is_captured;
-        let is_profiled = request.event && wants_times && !is_captured;
-        let placement = Placement {
-            stream,
-            transfers,
-            demand,
-            is_captured,
-            is_profiled,
-            needs_end_marker: graph.is_some()
-                || migration.is_some()
-                || state.order.needs_end_marker(fencing),
-        };
-        let blocked_in_copy = self.note_if_copy_blocks(&mut state, stream, command);
-        let mut report = self.begin_report(&mut state, stream, command, call, is_captured);
-        let mut claim = None;
-        if self.device.activity.is_some() && !is_captured {
-            let work = recorded_work(&*self.device.driver, command, placement.transfers);
-            claim = self.claim_records(&mut state, stream, work, request.queued, is_profiled)?;
-            report.note_claim(claim.is_some());
-        }
-        let number = state.order.tail(stream).next_number();
-        let timers = Timers { report: &mut report, claim: claim.as_ref() };
-        let issued = self.issue(&mut state, command, graph.as_mut(), &placement, request, timers);
-        if let Some(names) = command.job.as_ref().and_then(Job::kernel_names) {
-            state.launches[stream].note(names, self.streams[stream].last_work());
-        }
-        let point = match issued {
-            Ok(point) => point,
-            Err(cause) => {
-                drop(claim);
-                drop(state);
-                if !is_captured {
-                    self.wait_for_partial_work(stream, request.blocking, graph, migration);
-                }
-                return Err(cause);
-            }
-        };
-        state.order.update_runs(stream, &candidate, backlog, point.as_ref());
-        let is_native = matches!(command.job, Some(Job::Native(_)));
-        if let Some(claim) = claim.take_if(|_| !is_native) {
-            self.complete_claim(claim, number, &mut report);
-        }
-        self.add_to_batch(&mut state, stream, &mut report);
-        if let Some(barrier) = point.as_ref().filter(|_| state.order.needs_end_marker(fencing)) {
-            // If this fails, the call can be repeated: a second barrier does no harm.
-            state.order.set_barrier(stream, barrier, fencing)?;
-        }
-        let native_call = match command.job {
-            Some(Job::Native(function)) => Some(self.lend_stream(&mut state, stream, function)?),
-            _ => None,
-        };
-        drop(state);
-        // Dropping the whole `Option` would cost every command a call.
-        if let Some(blocked) = blocked_in_copy {
-            drop(blocked);
-        }
-
-        // 4. Tell the buffers and the graph which command used them last, and unlock them.
+        // 3. Unlock the graph and the buffers.
         let mut submitted = point.map(|point| SubmittedCommand::new(self, point, is_profiled));
-        if let Some(migration) = migration {
-            migration.commit(submitted.as_ref());
-        }
-        if let (Some(graph), Some(launch)) = (graph, &submitted) {
-            graph.note_launch(launch)?;
-        }
+        held.map_or(Ok(()), |held| held.commit(submitted.as_ref()))?;
 
-        // 5. A native command's function runs only now, under no lock.
+        // 4. A native command's function runs only now, under no lock.
         if let Some(native_call) = native_call {
-            submitted = native_call.run(submitted, buffers, &mut report, claim)?;
+            submitted = native_call.run(submitted, buffers)?;
         }
 
-        // 6. Wait, if the caller asked for that.
+        // 5. Wait, if the caller asked for that.
         let event = if request.event { submitted.map(Event::of_command) } else { None };
         if request.blocking {
             self.wait_for_blocking_command(event.as_ref(), stream)?;
@@ -169,167 +70,7 @@ impl<D: Driver> QueueCore<D> {
         Ok(event)
     }
 
-    /// How much of the device a command takes, and what that means for the choice of its stream. No
-    /// command is weighed until some work on the device is timed by markers.
-    fn weigh<'a>(
-        &self,
-        command: &Prepared<'_, D>,
-        transfers: &[Rows],
-        dependencies: &'a [Dependency<D>],
-        is_timed: bool,
-    ) -> (Demand, Candidate<'a, D>) {
-        let is_transfer = command.job.as_ref().is_some_and(Job::is_transfer);
-        let kernel = match &command.job {
-            Some(Job::Launch(launch)) => Some(Address::of(launch.kernel_name().as_ptr())),
-            _ => None,
-        };
-        let unweighed = Candidate {
-            dependencies,
-            weight: Weight::Light,
-            is_transfer,
-            kernel,
-            timed_kernel: None,
-        };
-        let timing = &self.device.timing;
-        if is_timed && command.job.is_some() {
-            timing.watch_for_contention();
-        }
-        if !timing.weighs_work() {
-            return (Demand::NONE, unweighed);
-        }
-        let is_timed_kernel = is_timed && kernel.is_some();
-        let own = command.job.as_ref().map_or(Demand::NONE, |job| job.demand(&self.device.driver));
-        let moved = transfers.iter().map(|rows| Demand::of_transfer(rows.width * rows.height));
-        let demand = moved.fold(own, Demand::max);
-        let weight = match command.job {
-            Some(Job::HostTask(_) | Job::Native(_) | Job::Semaphore(..)) => Weight::Lengthy,
-            _ if demand.fills_copy_engines() => Weight::Lengthy,
-            _ if !demand.fills_compute_units() => Weight::Light,
-            _ if is_timed_kernel => Weight::Filling,
-            _ => Weight::Lengthy,
-        };
-        (demand, Candidate { weight, timed_kernel: is_timed_kernel.then_some(demand), ..unweighed })
-    }
-
-    /// Puts a command's transfers and work on its stream. Returns its point on the timeline, if it has an end marker.
-    fn issue(
-        &self,
-        state: &mut State<D>,
-        command: &Prepared<'_, D>,
-        mut graph: Option<&mut LockedGraph<'_, D>>,
-        placement: &Placement<'_>,
-        request: &Request<'_, D>,
-        Timers { report, claim }: Timers<'_, '_, D>,
-    ) -> Result<Option<Arc<TimelinePoint<D>>>> {
-        let readers = u8::from(placement.is_profiled) + u8::from(report.wants_times());
-        let need = if readers > 0 {
-            Need::Times(self.queued_source(command, placement, request))
-        } else if placement.needs_end_marker {
-            Need::Completion
-        } else if request.event {
-            let is_plain_work = command
-                .job
-                .as_ref()
-                .is_some_and(|job| matches!(job, Job::Launch(_)) || job.is_transfer());
-            let may_go_unused = is_plain_work && !request.blocking && !report.will_mark_end();
-            if may_go_unused { Need::EventOnly } else { Need::Completion }
-        } else {
-            Need::Nothing
-        };
-        let nodes = match &mut graph {
-            Some(graph) => graph.bind_node_markers(placement.is_captured, report)?,
-            None => None,
-        };
-        let spec = WorkSpec {
-            content: content(command, placement.transfers),
-            demand: placement.demand,
-            need,
-            readers,
-            is_captured: placement.is_captured,
-            started_with: None,
-            nodes,
-            records: claim.and_then(Claim::for_event),
-        };
-
-        let driver = &*self.device.driver;
-        let tail = state.order.tail_for_work(placement.stream);
-        let entry_number = tail.next_number();
-        let is_native = matches!(command.job, Some(Job::Native(_)));
-        let issue_work = |native: &D::Stream| {
-            for &transfer in placement.transfers {
-                // SAFETY: both ranges are copies of a buffer, whose memory is kept until the work
-                // that was submitted before its drop is done.
-                unsafe { enqueue_work(driver, native, Work::Copy(transfer)) }?;
-            }
-            match (&command.job, graph) {
-                (_, Some(graph)) => graph.launch(native),
-                (Some(Job::HostTask(task)), _) => {
-                    let stream = &self.streams[placement.stream];
-                    host_task::enqueue(driver, native, stream, entry_number, task)
-                }
-                (Some(Job::Native(_)) | None, _) => Ok(()),
-                (Some(job), _) => job.issue(driver, native),
-            }
-        };
-        tail.enqueue(spec, issue_work, |number, calls_returned| {
-            // This entry is only the beginning of a native command, which is reported at its end.
-            if !is_native {
-                report.log(number, calls_returned);
-            }
-        })
-    }
-
-    /// Waits for the stream after a failed submission, if what did get onto it could do harm later. No
-    /// entry exists by which that partial work could be waited for afterwards.
-    #[cold]
-    fn wait_for_partial_work(
-        &self,
-        stream: usize,
-        is_blocking: bool,
-        graph: Option<LockedGraph<'_, D>>,
-        migration: Option<Migration<'_, D>>,
-    ) {
-        // A buffer stays locked only if its transfer could otherwise land after another's write.
-        let transferring = migration.filter(|migration| !migration.transfers().is_empty());
-        let uses_graph = graph.is_some();
-        drop(graph);
-        // A blocking command may use the caller's memory, and a graph may be dropped after the call.
-        if is_blocking || uses_graph || transferring.is_some() {
-            let _ = self.finish_stream(stream);
-        }
-    }
-
-    fn queued_source(
-        &self,
-        command: &Prepared<'_, D>,
-        placement: &Placement<'_>,
-        request: &Request<'_, D>,
-    ) -> QueuedSource {
-        if command.is_tag() {
-            return QueuedSource::Submit;
-        }
-        if placement.is_profiled && self.device.queued_time == QueuedTime::Stream {
-            return QueuedSource::Marker;
-        }
-        request.queued.map_or(QueuedSource::Submit, QueuedSource::Host)
-    }
-
-    /// Begins a wait for the observer if the command is a copy that the driver may block in.
-    fn note_if_copy_blocks(
-        &self,
-        state: &mut State<D>,
-        stream: usize,
-        command: &Prepared<'_, D>,
-    ) -> Option<Blocked<'_, D>> {
-        if !command.memories.has_pageable() {
-            return None;
-        }
-        let number = state.order.tail(stream).next_number();
-        Blocked::begin(&self.device, WaitKind::Copy, || {
-            self.streams[stream].timeline.position(number)
-        })
-    }
-
+    #[inline(never)]
     fn wait_for_blocking_command(&self, event: Option<&Event<D>>, stream: usize) -> Result<()> {
         let waited = match event {
             Some(event) => event.wait(),
@@ -344,17 +85,5 @@ impl<D: Driver> QueueCore<D> {
             let kind = cause.kind();
             cause.explain(kind, "the command was submitted and may run, but waiting for it failed")
         })
-    }
-}
-
-/// What will lie between a command's markers.
-fn content<D: Driver>(command: &Prepared<'_, D>, transfers: &[Rows]) -> Content {
-    match &command.job {
-        None | Some(Job::Native(_)) if transfers.is_empty() => Content::Nothing,
-        None => Content::Other,
-        Some(Job::Launch(_)) if transfers.is_empty() => Content::OneKernel,
-        Some(job) if transfers.is_empty() => job.content(),
-        Some(job) if matches!(job, Job::Launch(_)) || job.is_transfer() => Content::Copies,
-        Some(job) => job.content(),
     }
 }

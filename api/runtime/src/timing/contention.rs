@@ -53,13 +53,20 @@ struct BusyStream<D: Driver> {
     /// The latest entry of each other stream that this one has waited for, however indirectly.
     awaited: Vec<Awaited>,
     last_timed_entry: u64,
-    /// When the stream last got work, or was asked about.
+    /// When the stream last got work, or was asked about. Work without times that left room on the
+    /// device does not count, which saves it a reading of the clock.
     last_heard: HostTime,
 }
 
 struct Peak {
     work: WorkId,
     share: u32,
+}
+
+#[inline(never)]
+fn replace_lower_peaks(peaks: &mut SmallVec<[Peak; 2]>, new: Peak) {
+    peaks.truncate(peaks.partition_point(|peak| peak.share > new.share));
+    peaks.push(new);
 }
 
 #[derive(Clone)]
@@ -76,7 +83,8 @@ pub(super) struct NewWork {
     pub demand: Demand,
     /// The number of the stream's next entry.
     pub entry: u64,
-    pub is_timed: bool,
+    /// The submit time, if the work is timed.
+    pub submit: Option<HostTime>,
 }
 
 impl<D: Driver> Contention<D> {
@@ -130,16 +138,24 @@ impl<D: Driver> Contention<D> {
     }
 
     /// Notes new work, and marks it and its rivals as far as they are contended.
-    pub fn note_work(&self, stream: &Arc<Stream<D>>, work: NewWork, now: HostTime) {
+    pub fn note_work(&self, stream: &Arc<Stream<D>>, work: NewWork) {
         let mut busy = self.busy.lock();
-        let mut own = busy.find_or_add(stream);
+        let own = busy.find_or_add(stream);
         if busy.has_room_for(own, work.demand) {
-            busy.add(own, work, now);
-            return;
+            busy.add(own, work);
+        } else {
+            drop(busy);
+            self.note_work_among_rivals(stream, work);
         }
+    }
 
-        own = busy.refresh(stream);
-        if work.is_timed && busy.streams.len() > 1 {
+    /// Like [`note_work`](Self::note_work), when the streams' work may fill the device.
+    #[inline(never)]
+    fn note_work_among_rivals(&self, stream: &Arc<Stream<D>>, work: NewWork) {
+        let now = work.submit.unwrap_or_else(|| stream.now());
+        let mut busy = self.busy.lock();
+        let mut own = busy.refresh(stream);
+        if work.submit.is_some() && busy.streams.len() > 1 {
             let silent = silent_rivals(&mut busy.streams, own, work.demand, now);
             if !silent.is_empty() {
                 drop(busy);
@@ -151,7 +167,8 @@ impl<D: Driver> Contention<D> {
             }
         }
 
-        busy.add(own, work, now);
+        busy.add(own, work);
+        busy.streams[own].last_heard = now;
         if busy.streams.len() > 1 {
             for resource in Resource::ALL {
                 mark_contended(&busy.streams, own, work, resource, now);
@@ -178,10 +195,14 @@ impl<D: Driver> DeviceTiming<D> {
 
 impl<D: Driver> BusyStreams<D> {
     fn find_or_add(&mut self, stream: &Arc<Stream<D>>) -> usize {
+        let index = self.streams.iter().position(|busy| busy.is_of(&stream.timeline.progress));
+        index.unwrap_or_else(|| self.list(stream))
+    }
+
+    /// Adds a stream to the list, and returns its index.
+    #[inline(never)]
+    fn list(&mut self, stream: &Arc<Stream<D>>) -> usize {
         let streams = &mut self.streams;
-        if let Some(index) = streams.iter().position(|busy| busy.is_of(&stream.timeline.progress)) {
-            return index;
-        }
         if streams.len() == streams.capacity() {
             streams.retain(|busy| !busy.progress.is_closed());
         }
@@ -192,18 +213,17 @@ impl<D: Driver> BusyStreams<D> {
     /// Whether all streams together would leave some of each resource that new work on `own` needs.
     fn has_room_for(&self, own: usize, demand: Demand) -> bool {
         Resource::ALL.into_iter().filter(|&resource| demand.of(resource) > 0).all(|resource| {
-            let more = demand.of(resource).saturating_sub(self.streams[own].peak(resource));
-            self.most_taken[resource as usize] + more < FULL
+            self.most_taken[resource as usize] + self.streams[own].growth(demand, resource) < FULL
         })
     }
 
-    fn add(&mut self, own: usize, work: NewWork, now: HostTime) {
+    #[inline(always)]
+    fn add(&mut self, own: usize, work: NewWork) {
         let stream = &mut self.streams[own];
         for resource in Resource::ALL {
-            let more = work.demand.of(resource).saturating_sub(stream.peak(resource));
-            self.most_taken[resource as usize] += more;
+            self.most_taken[resource as usize] += stream.growth(work.demand, resource);
         }
-        stream.add(work, now);
+        stream.add(work);
     }
 
     /// Forgets the work that has been seen done, and returns the index of `stream`.
@@ -265,7 +285,7 @@ fn mark_contended<D: Driver>(
     }
     let rivals = rivals_share(streams, own, resource);
     let own = &streams[own];
-    if work.is_timed && rivals >= FULL {
+    if work.submit.is_some() && rivals >= FULL {
         own.progress.note_contention(resource, work.entry..=work.entry, 0);
     }
     for other in streams {
@@ -302,22 +322,29 @@ impl<D: Driver> BusyStream<D> {
         self.peaks[resource as usize].first().map_or(0, |peak| peak.share)
     }
 
-    fn add(&mut self, work: NewWork, now: HostTime) {
-        let serial = self.progress.last_work().serial + 1;
-        self.add_peaks(WorkId { serial, entry: work.entry }, work.demand);
-        if work.is_timed {
-            self.last_timed_entry = work.entry;
-        }
-        self.last_heard = now;
+    /// By how much new work raises the stream's [`peak`](Self::peak).
+    fn growth(&self, demand: Demand, resource: Resource) -> u32 {
+        demand.of(resource).saturating_sub(self.peak(resource))
     }
 
+    #[inline(always)]
+    fn add(&mut self, work: NewWork) {
+        let serial = self.progress.last_work().serial + 1;
+        self.add_peaks(WorkId { serial, entry: work.entry }, work.demand);
+        if let Some(submit) = work.submit {
+            self.last_timed_entry = work.entry;
+            self.last_heard = submit;
+        }
+    }
+
+    #[inline(always)]
     fn add_peaks(&mut self, work: WorkId, demand: Demand) {
-        for resource in Resource::ALL {
-            let share = demand.of(resource);
-            if share > 0 {
-                let peaks = &mut self.peaks[resource as usize];
-                peaks.truncate(peaks.partition_point(|peak| peak.share > share));
-                peaks.push(Peak { work, share });
+        for resource in Resource::ALL.into_iter().filter(|&resource| demand.of(resource) > 0) {
+            let peak = Peak { work, share: demand.of(resource) };
+            let peaks = &mut self.peaks[resource as usize];
+            match peaks.last_mut() {
+                Some(last) if last.share == peak.share => *last = peak,
+                _ => replace_lower_peaks(peaks, peak),
             }
         }
     }

@@ -70,10 +70,13 @@ impl<D: Driver> Stream<D> {
     }
 
     /// Whether the stream's work now goes into a graph of the application's, and does not run.
+    #[inline]
     pub fn is_captured(&self) -> bool {
-        if !self.is_shared_with_application() {
-            return false;
-        }
+        self.is_shared_with_application() && self.ask_driver_if_captured()
+    }
+
+    #[cold]
+    fn ask_driver_if_captured(&self) -> bool {
         match &*self.handle.read() {
             Some(handle) => self.driver().is_captured(handle.native()),
             None => false,

@@ -30,7 +30,7 @@ use facts::{Allocated, AllocationId, CompletedWork, HostCall, NameId, StackId, S
 pub(crate) use facts::{CallKind, WaitKind};
 pub(crate) use memory::MemoryCall;
 pub(crate) use report::Report;
-pub(super) use report::Reporter;
+pub(super) use report::{OpenCall, Reporter};
 pub(crate) use slow_call::SlowCall;
 
 /// How finely an observer wants work timed.

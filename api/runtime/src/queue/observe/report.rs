@@ -176,6 +176,7 @@ impl<D: Driver> Report<'_, D> {
 
     /// Leaves the label of a command that is timed by itself with its stream's log. The command will
     /// be entry `number`, and its driver calls returned at `calls_returned`.
+    #[inline(always)]
     pub fn log(&mut self, number: u64, calls_returned: HostTime) {
         if self.wants_times()
             && let Some((log, label)) = self.take_label(number, calls_returned)
@@ -228,12 +229,24 @@ impl<D: Driver> QueueCore<D> {
         call: Option<OpenCall>,
         is_captured: bool,
     ) -> Report<'_, D> {
-        let (Some(reporter), Some(job)) = (&self.reporter, &command.job) else {
-            return Report(None);
-        };
-        if is_captured {
-            return Report(None);
+        match &self.reporter {
+            Some(reporter) if !is_captured => {
+                self.report_to(reporter, state, stream, command, call)
+            }
+            _ => Report(None),
         }
+    }
+
+    #[inline(never)]
+    fn report_to<'a>(
+        &'a self,
+        reporter: &'a Reporter<D>,
+        state: &mut State<D>,
+        stream: usize,
+        command: &Prepared<'_, D>,
+        call: Option<OpenCall>,
+    ) -> Report<'a, D> {
+        let Some(job) = &command.job else { return Report(None) };
         if reporter.detail == Detail::Batches {
             if !matches!(job, Job::Graph(_)) {
                 return Report(self.join_batch(reporter, state, stream).map(Kind::Batched));
@@ -262,6 +275,7 @@ impl<D: Driver> QueueCore<D> {
     }
 
     /// Counts a command that is now on its stream into the batch, if it belongs to one.
+    #[inline(always)]
     pub(in crate::queue) fn add_to_batch(
         self: &Arc<Self>,
         state: &mut State<D>,

@@ -113,9 +113,11 @@ impl<D: Driver> Order<D> {
     /// Chooses the stream for a command, and returns its index.
     #[inline]
     pub fn choose_stream(&mut self, command: &Candidate<'_, D>) -> usize {
-        if self.streams.len() == 1 {
-            return 0;
-        }
+        if self.streams.len() == 1 { 0 } else { self.choose_among_several(command) }
+    }
+
+    #[inline(never)]
+    fn choose_among_several(&mut self, command: &Candidate<'_, D>) -> usize {
         let loop_length = self.rotation.launches.take_length(command);
         if let Some(index) = self.stream_of_related_work(command) {
             self.streams[index].peer = None;

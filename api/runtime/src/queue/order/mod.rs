@@ -157,11 +157,22 @@ impl<D: Driver> Order<D> {
         backlog: Option<Arc<TimelinePoint<D>>>,
         point: Option<&Arc<TimelinePoint<D>>>,
     ) {
-        let Candidate { dependencies, weight, .. } = *command;
-        let kernel = point.filter(|_| weight == Weight::Filling && self.streams.len() > 1);
-        if self.runs.is_empty() && kernel.is_none() {
-            return;
+        let may_begin_run = command.weight == Weight::Filling && self.streams.len() > 1;
+        if may_begin_run || !self.runs.is_empty() {
+            self.add_to_runs(index, command, backlog, point);
         }
+    }
+
+    #[inline(never)]
+    fn add_to_runs(
+        &mut self,
+        index: usize,
+        command: &Candidate<'_, D>,
+        backlog: Option<Arc<TimelinePoint<D>>>,
+        point: Option<&Arc<TimelinePoint<D>>>,
+    ) {
+        let Candidate { dependencies, weight, .. } = *command;
+        let kernel = point.filter(|_| weight == Weight::Filling);
         let commands = dependencies.iter().filter_map(Dependency::command);
         let waits_for_application = commands.clone().count() < dependencies.len();
         if weight == Weight::Lengthy || waits_for_application {
@@ -204,6 +215,7 @@ impl<D: Driver> Order<D> {
         Ok(())
     }
 
+    #[inline(never)]
     fn join_other_streams(&mut self, index: usize) -> Result<()> {
         for other_index in (0..self.streams.len()).filter(|&other| other != index) {
             let other = &mut self.streams[other_index];
@@ -222,6 +234,7 @@ impl<D: Driver> Order<D> {
     }
 
     /// Makes all later commands follow `barrier`, which was put on stream `index`.
+    #[inline(never)]
     pub fn set_barrier(
         &mut self,
         index: usize,

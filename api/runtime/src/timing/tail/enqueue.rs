@@ -53,7 +53,7 @@ impl<D: Driver> Tail<D> {
         let beginning = if spec.need.is_timed() {
             Some(self.begin_timed(&mut spec, number, previous_end)?)
         } else {
-            announce(&self.stream, &spec, number, || self.stream.now());
+            announce(&self.stream, &spec, number, None);
             None
         };
 
@@ -106,7 +106,7 @@ impl<D: Driver> Tail<D> {
         }
 
         let submit = timing.now();
-        announce(stream, spec, number, || submit);
+        announce(stream, spec, number, Some(submit));
         let conditions = Conditions {
             now: submit,
             is_calibrated: timing.calibration().is_some(),
@@ -218,12 +218,11 @@ fn announce<D: Driver>(
     stream: &Arc<Stream<D>>,
     spec: &WorkSpec<D>,
     entry: u64,
-    now: impl FnOnce() -> HostTime,
+    submit: Option<HostTime>,
 ) {
     let timing = &stream.timeline.timing;
     if spec.demand != Demand::NONE {
-        let work = NewWork { demand: spec.demand, entry, is_timed: spec.need.is_timed() };
-        timing.contention.note_work(stream, work, now());
+        timing.contention.note_work(stream, NewWork { demand: spec.demand, entry, submit });
     }
     timing.note_submission(Address::of(Arc::as_ptr(stream)));
 }

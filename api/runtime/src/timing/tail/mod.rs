@@ -224,8 +224,8 @@ impl<D: Driver> Tail<D> {
     fn count_applications_work(&self) {
         let (timeline, entry) = (&self.stream.timeline, self.next_number());
         if timeline.timing.weighs_work() {
-            let work = NewWork { demand: Demand::WHOLE_DEVICE, entry, is_timed: false };
-            timeline.timing.contention.note_work(&self.stream, work, timeline.timing.now());
+            let work = NewWork { demand: Demand::WHOLE_DEVICE, entry, submit: None };
+            timeline.timing.contention.note_work(&self.stream, work);
         }
         timeline.progress.count_work(entry);
     }

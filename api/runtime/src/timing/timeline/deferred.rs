@@ -163,20 +163,31 @@ impl<D: Driver> Timeline<D> {
     /// get something. Fails only for a command of this timeline, which then is still deferred.
     #[inline]
     pub(in crate::timing) fn end_deferral(self: &Arc<Self>) -> Result<()> {
+        let is_deferring = self.timing.deferral.is_deferring.load(Acquire);
+        if is_deferring { self.forget_or_complete() } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn forget_or_complete(self: &Arc<Self>) -> Result<()> {
         let deferral = &self.timing.deferral;
-        if !deferral.is_deferring.load(Acquire) {
-            return Ok(());
-        }
         let mut latest = deferral.latest.lock();
         let Some(command) = deferral.deferred(&latest) else { return Ok(()) };
         if !is_referred_to(&command.point) {
             deferral.is_deferring.store(false, Release);
             return Ok(());
         }
+        self.force_marker(Arc::clone(&command.point), &mut latest)
+    }
 
-        let point = Arc::clone(&command.point);
+    /// Completes the deferred command at `point`, whose event still exists.
+    #[cold]
+    fn force_marker(
+        self: &Arc<Self>,
+        point: Arc<TimelinePoint<D>>,
+        latest: &mut Option<Command<D>>,
+    ) -> Result<()> {
         let is_own = point.is_on(self);
-        let has_marker = match deferral.complete(&mut latest) {
+        let has_marker = match self.timing.deferral.complete(latest) {
             Ok(has_marker) => has_marker,
             Err(cause) if is_own => return Err(cause),
             // The error goes to the call that needs the marker.
@@ -210,14 +221,18 @@ impl<D: Driver> Timeline<D> {
 
     /// Makes the device let go of this timeline. `close` gets the point of its deferred command, if it
     /// has one, and nobody can ask about that command meanwhile.
-    pub(super) fn leave_deferral(self: &Arc<Self>, close: impl FnOnce(Option<&TimelinePoint<D>>)) {
+    pub(super) fn leave_deferral<T>(
+        self: &Arc<Self>,
+        close: impl FnOnce(Option<&TimelinePoint<D>>) -> T,
+    ) -> T {
         let deferral = &self.timing.deferral;
         let mut latest = deferral.latest.lock();
         let own = latest.take_if(|command| command.point.is_on(self));
-        close(deferral.deferred(&own).map(|command| &*command.point));
+        let closed = close(deferral.deferred(&own).map(|command| &*command.point));
         if own.is_some() {
             deferral.is_deferring.store(false, Release);
         }
+        closed
     }
 }
 

@@ -49,6 +49,7 @@ pub(super) struct Measured {
 
 impl<D: Driver> Entry<D> {
     /// An entry for new work. This also publishes the times that are known at submission.
+    #[inline(always)]
     pub fn new(point: Arc<TimelinePoint<D>>, new: NewEntry<D>) -> Self {
         let submit = new.submit.unwrap_or_default();
         let queued = match new.need {

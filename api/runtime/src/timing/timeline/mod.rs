@@ -225,12 +225,18 @@ impl<D: Driver> Timeline<D> {
     /// After a failure, the events of unfinished entries give its error from now on.
     pub fn close(self: &Arc<Self>, waited: Result<()>) {
         let outcome = waited.and_then(|()| self.settle(self.finished()));
-        self.leave_deferral(|deferred| self.abandon_entries(outcome, deferred));
+        let abandoned = self.leave_deferral(|deferred| self.abandon_entries(outcome, deferred));
+        // Dropping the entries destroys their markers, which calls the driver. So no lock is held.
+        drop(abandoned);
         self.report_clock();
     }
 
-    /// Counts all entries as settled, and a deferred command as one more.
-    fn abandon_entries(&self, outcome: Result<()>, deferred: Option<&TimelinePoint<D>>) {
+    /// Counts all entries as settled, and a deferred command as one more. Returns the entries.
+    fn abandon_entries(
+        &self,
+        outcome: Result<()>,
+        deferred: Option<&TimelinePoint<D>>,
+    ) -> VecDeque<Entry<D>> {
         let mut settling = self.settling.lock();
         let mut list = self.list.lock();
         if let Err(cause) = outcome {
@@ -249,10 +255,7 @@ impl<D: Driver> Timeline<D> {
         self.finished.store(count, Release);
         self.settled.store(count, Release);
         self.progress.note_closed();
-        drop(list);
-        drop(settling);
-        // Dropping the entries destroys their markers, which calls the driver.
-        drop(abandoned);
+        abandoned
     }
 }
 
