@@ -64,8 +64,6 @@ pub use driver::AnyDriver;
 pub use urtick_driver::Discovery;
 /// The format of programs for [`Backend::Host`], whose kernels are functions of this process.
 pub use urtick_host::binary as host_binary;
-/// Another name for [`host_binary`].
-pub use urtick_host::binary as host_image;
 // The aliases below shadow the generic types of the same names.
 pub use urtick_runtime::*;
 

@@ -1,12 +1,12 @@
 //! Loads `libcuda.so.1`, and turns its result codes into errors.
 
-use std::borrow::Cow;
 use std::ffi::*;
 use std::fmt;
 
 use once_cell::sync::OnceCell;
 use urtick_driver::vendor::libloading::Library;
-use urtick_driver::{Error, ErrorKind, Result, call, error};
+use urtick_driver::vendor::{RelaxedCapture, error_text};
+use urtick_driver::{Error, ErrorKind, Result, call, error, fetch};
 
 use crate::sys::*;
 
@@ -35,6 +35,20 @@ impl Api {
         })
     }
 
+    /// The major and minor version of CUDA that the driver is for.
+    pub(crate) fn version(&self) -> Result<(u32, u32)> {
+        // SAFETY: the driver only writes an `int`.
+        let number = unsafe { fetch!(self, cuDriverGetVersion()) }? as u32;
+        Ok((number / 1000, number % 1000 / 10))
+    }
+
+    /// Puts the calling thread in relaxed capture mode, unless the driver refuses.
+    pub(crate) fn relax_capture(&self) -> Option<RelaxedCapture> {
+        let exchange_mode = self.cuThreadExchangeStreamCaptureMode;
+        // SAFETY: the function only exchanges the mode, and the driver is never unloaded.
+        unsafe { RelaxedCapture::enter(exchange_mode, CU_STREAM_CAPTURE_MODE_RELAXED) }
+    }
+
     /// The error for a result code of `function`, in the driver's own words.
     #[cold]
     pub(crate) fn error(&self, function: &str, code: CUresult) -> Error {
@@ -51,24 +65,6 @@ impl fmt::Debug for Api {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Api").finish_non_exhaustive()
     }
-}
-
-/// The text that `look_up` has for a result code, or "unknown".
-///
-/// # Safety
-/// `look_up` takes any code, and on success gives a static C string or null.
-unsafe fn error_text(
-    look_up: unsafe extern "C" fn(CUresult, *mut *const c_char) -> CUresult,
-    code: CUresult,
-) -> Cow<'static, str> {
-    let mut text = std::ptr::null();
-    // SAFETY: `look_up` takes any code, and `text` is a valid place to write to.
-    let result = unsafe { look_up(code, &mut text) };
-    if result != CUDA_SUCCESS || text.is_null() {
-        return "unknown".into();
-    }
-    // SAFETY: `look_up` succeeded, so `text` is a static C string.
-    unsafe { CStr::from_ptr(text) }.to_string_lossy()
 }
 
 fn error_kind(code: CUresult) -> ErrorKind {

@@ -1,5 +1,5 @@
-//! The state that CUDA keeps for each thread: the current context and the capture mode. Both are
-//! the application's too, so each change is undone by a guard.
+//! The context that is current on a thread. The application relies on it too, so a guard undoes each
+//! change.
 
 use std::sync::Arc;
 
@@ -81,31 +81,5 @@ impl Drop for RestoreContext {
         note_restore();
         // SAFETY: `previous` was current on this thread when the guard was made.
         unsafe { (self.api.cuCtxSetCurrent)(self.previous) };
-    }
-}
-
-/// Keeps the calling thread in relaxed capture mode, until it is dropped.
-pub(crate) struct RelaxedCapture {
-    api: &'static Api,
-    previous_mode: CUstreamCaptureMode,
-}
-
-impl RelaxedCapture {
-    /// Gives `None` if the driver refuses, and then the thread's mode is unchanged.
-    pub(crate) fn enter(api: &'static Api) -> Option<Self> {
-        let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-        // SAFETY: `mode` is a valid place to read and write.
-        let result = unsafe { (api.cuThreadExchangeStreamCaptureMode)(&mut mode) };
-        if result != CUDA_SUCCESS {
-            return None;
-        }
-        Some(Self { api, previous_mode: mode })
-    }
-}
-
-impl Drop for RelaxedCapture {
-    fn drop(&mut self) {
-        // SAFETY: `previous_mode` is a valid place to read and write.
-        unsafe { (self.api.cuThreadExchangeStreamCaptureMode)(&mut self.previous_mode) };
     }
 }

@@ -34,6 +34,12 @@ pub(crate) fn describe(api: &Api, device: CUdevice) -> Result<DeviceInfo> {
     Ok(info)
 }
 
+pub(crate) fn read_attribute(api: &Api, device: CUdevice, name: CUdevice_attribute) -> Result<u32> {
+    // SAFETY: the driver only writes an `int`.
+    let value = unsafe { fetch!(api, cuDeviceGetAttribute(name, device)) }?;
+    Ok(value as u32)
+}
+
 /// A device to query.
 struct Gpu<'a> {
     api: &'a Api,
@@ -118,9 +124,7 @@ impl Gpu<'_> {
     }
 
     fn number(&self, attribute: CUdevice_attribute) -> Result<u32> {
-        // SAFETY: the driver only writes an `int`.
-        let value = unsafe { fetch!(self.api, cuDeviceGetAttribute(attribute, self.device)) }?;
-        Ok(value as u32)
+        read_attribute(self.api, self.device, attribute)
     }
 
     fn size(&self, attribute: CUdevice_attribute) -> Result<usize> {

@@ -1,9 +1,9 @@
 //! Graphs.
 
 use std::ffi::CStr;
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 
-use urtick_driver::vendor::Owned;
+use urtick_driver::vendor::{Owned, Placement};
 use urtick_driver::{Address, Fill, Graphs, Launch, Result, Rows, Work, call, fetch};
 
 use crate::context::Context;
@@ -11,15 +11,6 @@ use crate::function::Function;
 use crate::kernel::kernel_params;
 use crate::sys::*;
 use crate::{CudaDriver, device_pointer, quirks};
-
-/// Where a new node goes, as the three arguments that every `cuGraphAdd*Node` takes.
-#[derive(Clone, Copy)]
-pub(crate) struct Placement {
-    pub graph: CUgraph,
-    /// The nodes that the new one follows, or null if there are none.
-    pub after: *const CUgraphNode,
-    pub count: usize,
-}
 
 impl Graphs for CudaDriver {
     type Graph = Owned<CUgraph_st, Context>;
@@ -41,11 +32,7 @@ impl Graphs for CudaDriver {
         work: Work<'_, Self>,
     ) -> Result<Address> {
         let predecessors: Vec<CUgraphNode> = after.iter().map(|node| node.as_ptr()).collect();
-        let placement = Placement {
-            graph: graph.raw(),
-            after: if predecessors.is_empty() { null() } else { predecessors.as_ptr() },
-            count: predecessors.len(),
-        };
+        let placement = Placement::behind(graph.raw(), &predecessors);
         // SAFETY: the caller promises nodes of this graph, and work that is sound whenever the
         // graph is launched. `predecessors` outlives the call.
         let node = self.in_context(|_| unsafe { self.add_work(placement, work) })?;
@@ -141,7 +128,11 @@ impl CudaDriver {
     /// # Safety
     /// The placement's graph and nodes are live, and the context is current. The work is sound
     /// whenever the graph is launched.
-    unsafe fn add_work(&self, placement: Placement, work: Work<'_, Self>) -> Result<CUgraphNode> {
+    unsafe fn add_work(
+        &self,
+        placement: Placement<CUgraph, CUgraphNode>,
+        work: Work<'_, Self>,
+    ) -> Result<CUgraphNode> {
         let api = self.api;
         let context = self.context()?.raw();
         let Placement { graph, after, count } = placement;
@@ -208,23 +199,14 @@ fn copy_node(rows: Rows) -> CUDA_MEMCPY3D {
     }
 }
 
-/// A fill with gaps is `count` rows of one word, and a contiguous fill is one row of `count` words.
 fn fill_node(fill: Fill) -> CUDA_MEMSET_NODE_PARAMS {
-    let rows_of_one_word = CUDA_MEMSET_NODE_PARAMS {
+    let (width, height) = fill.width_and_height();
+    CUDA_MEMSET_NODE_PARAMS {
         dst: device_pointer(fill.to),
         value: fill.word.value(),
         elementSize: fill.word.size() as u32,
-        pitch: fill.stride,
-        width: 1,
-        height: fill.count,
-    };
-    if fill.stride != fill.word.size() {
-        return rows_of_one_word;
-    }
-    CUDA_MEMSET_NODE_PARAMS {
-        pitch: fill.stride * fill.count,
-        width: fill.count,
-        height: 1,
-        ..rows_of_one_word
+        pitch: fill.stride * width,
+        width,
+        height,
     }
 }

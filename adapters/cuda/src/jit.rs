@@ -4,7 +4,8 @@ use std::ffi::c_void;
 use std::ptr::{null_mut, without_provenance_mut};
 
 use urtick_driver::binary::terminated_copy;
-use urtick_driver::{Error, ErrorKind, Result, call, error, fetch};
+use urtick_driver::vendor::as_build_failure;
+use urtick_driver::{Error, Result, call, error, fetch};
 
 use crate::api::Api;
 use crate::binary::{self, Format};
@@ -156,15 +157,11 @@ impl JitOptions {
         self.names.len() as u32
     }
 
-    /// Makes a failure that the binary is to blame for a `BuildFailed`. The message begins with the
-    /// compiler's log, or with `fallback` if the log is empty.
+    /// Begins a failure's message with the compiler's log, or with `fallback` if the log is empty.
     fn explain(&self, cause: Error, fallback: &str) -> Error {
-        if matches!(cause.kind(), ErrorKind::OutOfDeviceMemory | ErrorKind::DeviceLost) {
-            return cause;
-        }
         let log = String::from_utf8_lossy(binary::until_nul(&self.errors));
         let meaning = if log.is_empty() { fallback } else { log.trim_end() };
-        cause.explain(ErrorKind::BuildFailed, meaning)
+        as_build_failure(cause, meaning)
     }
 }
 

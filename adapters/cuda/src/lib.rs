@@ -43,7 +43,7 @@ use urtick_driver::{
 };
 
 use api::Api;
-use context::{Context, RelaxedCapture};
+use context::Context;
 use placeholder::Placeholder;
 use sys::*;
 
@@ -112,14 +112,10 @@ unsafe impl Driver for CudaDriver {
 
     fn discover() -> Result<Discovery<Self>> {
         let api = Api::load()?;
-        // SAFETY: the driver only writes an `int`.
-        let version = unsafe { fetch!(api, cuDriverGetVersion()) }?;
+        let (major, minor) = api.version()?;
         // SAFETY: the driver only writes an `int`.
         let count = unsafe { fetch!(api, cuDeviceGetCount()) }?;
         let devices = (0..count).map(|ordinal| Self::new(api, ordinal)).collect::<Result<_>>()?;
-
-        let major = version / 1000;
-        let minor = version % 1000 / 10;
         Ok(Discovery { version: format!("CUDA {major}.{minor}"), devices })
     }
 
@@ -142,7 +138,7 @@ unsafe impl Driver for CudaDriver {
     }
 
     fn with_relaxed_capture<T>(&self, calls: impl FnOnce() -> T) -> T {
-        let _relaxed = RelaxedCapture::enter(self.api);
+        let _relaxed = self.api.relax_capture();
         calls()
     }
 

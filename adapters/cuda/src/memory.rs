@@ -72,10 +72,10 @@ impl Memory for CudaDriver {
         // SAFETY: the stream is live and its context is current. The caller promises aligned words
         // that stay valid until the fill is done.
         self.in_context(|api| unsafe {
-            if fill.stride == fill.word.size() {
-                fill_contiguous(api, stream.raw(), fill)
-            } else {
+            if fill.has_gaps() {
                 fill_strided(api, stream.raw(), fill)
+            } else {
+                fill_contiguous(api, stream.raw(), fill)
             }
         })
     }

@@ -2,12 +2,11 @@
 
 use std::ptr::{null, null_mut};
 
-use urtick_driver::vendor::Owned;
+use urtick_driver::vendor::{Owned, Placement};
 use urtick_driver::{Result, Rows, call, fetch};
 
 use crate::api::Api;
 use crate::context::Context;
-use crate::graph::Placement;
 use crate::sys::*;
 
 /// `compute-sanitizer` 12.9 and 13.2 set this for the program that they start.
@@ -54,7 +53,7 @@ pub(crate) fn without_needless_pitches(rows: Rows) -> Rows {
 /// The placement's graph and nodes are live, and their context is current.
 pub(crate) unsafe fn add_child_graph(
     api: &Api,
-    placement: Placement,
+    placement: Placement<CUgraph, CUgraphNode>,
     child: &Owned<CUgraph_st, Context>,
 ) -> Result<CUgraphNode> {
     let Placement { graph, after, count } = placement;

@@ -127,9 +127,7 @@ impl Streams for CudaDriver {
     }
 
     fn start_activity(&self, waker: ActivityWaker) -> Result<Box<dyn ActivitySource>> {
-        // SAFETY: the driver only writes an `int`.
-        let driver_version = unsafe { fetch!(self.api, cuDriverGetVersion()) }?;
-        let driver_major = driver_version as u32 / 1000;
+        let (driver_major, _) = self.api.version()?;
         let source = cupti::Source::start(self.device as u32, driver_major, waker)?;
         Ok(Box::new(source))
     }

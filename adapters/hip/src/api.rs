@@ -1,11 +1,11 @@
 //! Loads `libamdhip64`, and turns its result codes into errors.
 
-use std::borrow::Cow;
 use std::ffi::*;
 use std::fmt;
 
 use once_cell::sync::OnceCell;
 use urtick_driver::vendor::libloading::Library;
+use urtick_driver::vendor::{RelaxedCapture, error_text};
 use urtick_driver::{Address, Error, ErrorKind, Result, call, ensure, error, fetch};
 
 use crate::library;
@@ -21,6 +21,10 @@ pub(crate) struct Version {
 }
 
 impl Version {
+    pub(crate) const fn new(major: u32, minor: u32) -> Self {
+        Self { major, minor }
+    }
+
     /// Splits what `hipRuntimeGetVersion` gives: major × 10⁷ + minor × 10⁵ + a build number.
     fn from_number(number: c_int) -> Self {
         let number = number as u32;
@@ -78,6 +82,13 @@ impl Api {
         Ok(Version::from_number(number))
     }
 
+    /// Puts the calling thread in relaxed capture mode, unless HIP lacks the function or refuses.
+    pub(crate) fn relax_capture(&self) -> Option<RelaxedCapture> {
+        let exchange_mode = self.hipThreadExchangeStreamCaptureMode?;
+        // SAFETY: the function only exchanges the mode, and HIP is never unloaded.
+        unsafe { RelaxedCapture::enter(exchange_mode, hipStreamCaptureModeRelaxed) }
+    }
+
     /// The address of a function that HIP exports, but its headers do not declare.
     pub(crate) fn symbol(&self, name: &CStr) -> Result<Address> {
         // SAFETY: the symbol is taken only as an address.
@@ -89,19 +100,10 @@ impl Api {
     /// The error for a result code of `function`, under HIP's own name for the code.
     #[cold]
     pub(crate) fn error(&self, function: &str, code: hipError_t) -> Error {
-        let message = format!("{function} failed with {} ({code})", self.error_name(code));
+        // SAFETY: `hipDrvGetErrorName` takes any code, and on success gives a static C string.
+        let name = unsafe { error_text(self.hipDrvGetErrorName, code) };
+        let message = format!("{function} failed with {name} ({code})");
         Error::new(error_kind(code), message).with_native(code as i32)
-    }
-
-    fn error_name(&self, code: hipError_t) -> Cow<'static, str> {
-        let mut name = std::ptr::null();
-        // SAFETY: `hipDrvGetErrorName` takes any code, and `name` is a valid place to write to.
-        let result = unsafe { (self.hipDrvGetErrorName)(code, &mut name) };
-        if result != hipSuccess || name.is_null() {
-            return "an unknown error".into();
-        }
-        // SAFETY: `hipDrvGetErrorName` succeeded, so `name` is a static C string.
-        unsafe { CStr::from_ptr(name) }.to_string_lossy()
     }
 }
 

@@ -1,5 +1,5 @@
-//! The state that HIP keeps for each thread: the current device, which stands in for CUDA's context,
-//! and the capture mode. Both are the application's too, so each change is undone by a guard.
+//! The device that is current on a thread, which stands in for CUDA's context. The application relies
+//! on it too, so a guard undoes each change.
 
 use std::ffi::c_int;
 
@@ -7,7 +7,6 @@ use urtick_driver::vendor::{Current, note_restore};
 use urtick_driver::{Result, call, fetch};
 
 use crate::api::Api;
-use crate::sys::*;
 
 /// A device, as something to make current.
 #[derive(Debug)]
@@ -54,32 +53,5 @@ impl Drop for RestoreDevice {
         note_restore();
         // SAFETY: `hipSetDevice` takes no pointer.
         unsafe { (self.api.hipSetDevice)(self.previous) };
-    }
-}
-
-/// Keeps the calling thread in relaxed capture mode, until it is dropped.
-pub(crate) struct RelaxedCapture {
-    exchange_mode: unsafe extern "C" fn(*mut hipStreamCaptureMode) -> hipError_t,
-    previous_mode: hipStreamCaptureMode,
-}
-
-impl RelaxedCapture {
-    /// Gives `None` if HIP lacks the function or refuses, and then the thread's mode is unchanged.
-    pub(crate) fn enter(api: &Api) -> Option<Self> {
-        let exchange_mode = api.hipThreadExchangeStreamCaptureMode?;
-        let mut mode = hipStreamCaptureModeRelaxed;
-        // SAFETY: `mode` is a valid place to read and write.
-        let result = unsafe { exchange_mode(&mut mode) };
-        if result != hipSuccess {
-            return None;
-        }
-        Some(Self { exchange_mode, previous_mode: mode })
-    }
-}
-
-impl Drop for RelaxedCapture {
-    fn drop(&mut self) {
-        // SAFETY: HIP is never unloaded, and `previous_mode` is a valid place to read and write.
-        unsafe { (self.exchange_mode)(&mut self.previous_mode) };
     }
 }

@@ -1,24 +1,15 @@
 //! Graphs.
 
 use std::ffi::CStr;
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 
-use urtick_driver::vendor::Owned;
+use urtick_driver::vendor::{Owned, Placement};
 use urtick_driver::{Address, Fill, Graphs, Launch, Result, Rows, Work, call, fetch};
 
 use crate::context::Context;
 use crate::kernel::kernel_params;
 use crate::sys::*;
 use crate::{HipDriver, activity, quirks};
-
-/// Where a new node goes, as the three arguments that every `hipGraphAdd*Node` takes.
-#[derive(Clone, Copy)]
-pub(crate) struct Placement {
-    pub graph: hipGraph_t,
-    /// The nodes that the new one follows, or null if there are none.
-    pub after: *const hipGraphNode_t,
-    pub count: usize,
-}
 
 impl Graphs for HipDriver {
     const UPDATES_IN_FLIGHT: bool = quirks::UPDATES_IN_FLIGHT;
@@ -49,11 +40,7 @@ impl Graphs for HipDriver {
                 quirks::end_branches(api, graph.raw(), &predecessors)
             })?;
         }
-        let placement = Placement {
-            graph: graph.raw(),
-            after: if predecessors.is_empty() { null() } else { predecessors.as_ptr() },
-            count: predecessors.len(),
-        };
+        let placement = Placement::behind(graph.raw(), &predecessors);
         // SAFETY: the caller promises nodes of this graph, and work that is sound whenever the
         // graph is launched. `predecessors` outlives the call.
         let node = self.in_context(|_| unsafe { add_work(self, placement, work) })?;
@@ -63,16 +50,14 @@ impl Graphs for HipDriver {
     fn begin_capture(&self, stream: &Self::Stream) -> Result<()> {
         // SAFETY: `stream` keeps its handle live.
         self.in_context(|api| unsafe {
-            call!(api, hipStreamBeginCapture(stream.handle.raw(), hipStreamCaptureModeRelaxed))
+            call!(api, hipStreamBeginCapture(stream.raw(), hipStreamCaptureModeRelaxed))
         })
     }
 
     fn end_capture(&self, stream: &Self::Stream) -> Result<Self::Graph> {
         let mut raw = null_mut();
         // SAFETY: `stream` keeps its handle live, and HIP only writes a graph handle.
-        self.in_context(|api| unsafe {
-            call!(api, hipStreamEndCapture(stream.handle.raw(), &mut raw))
-        })?;
+        self.in_context(|api| unsafe { call!(api, hipStreamEndCapture(stream.raw(), &mut raw)) })?;
         // SAFETY: the graph is new, and `hipGraphDestroy` is its destructor.
         Ok(unsafe { Owned::new(&self.context, raw, self.api().hipGraphDestroy) })
     }
@@ -151,7 +136,7 @@ impl Graphs for HipDriver {
 /// The placement's graph and nodes are live. The work is sound whenever the graph is launched.
 unsafe fn add_work(
     driver: &HipDriver,
-    placement: Placement,
+    placement: Placement<hipGraph_t, hipGraphNode_t>,
     work: Work<'_, HipDriver>,
 ) -> Result<hipGraphNode_t> {
     let api = driver.api();
@@ -215,10 +200,8 @@ fn pitched_copy_node(rows: Rows, kind: hipMemcpyKind) -> hipMemcpy3DParms {
     }
 }
 
-/// A fill as one row or, if it has gaps, with a row for each word.
 fn fill_node(fill: Fill) -> hipMemsetParams {
-    let has_gaps = fill.stride > fill.word.size();
-    let (width, height) = if has_gaps { (1, fill.count) } else { (fill.count, 1) };
+    let (width, height) = fill.width_and_height();
     hipMemsetParams {
         dst: fill.to.as_ptr(),
         value: fill.word.value(),

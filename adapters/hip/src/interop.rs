@@ -9,11 +9,8 @@ use urtick_driver::{
 
 use crate::HipDriver;
 use crate::kernel::{Module, function_info};
-use crate::stream::Stream;
+use crate::stream::{Stream, hipStreamLegacy};
 use crate::sys::*;
-
-/// The header defines this with a cast that bindgen does not follow.
-const hipStreamLegacy: usize = 1;
 
 impl Interop for HipDriver {
     const HAS_NATIVE_HANDLES: bool = true;
@@ -47,8 +44,8 @@ impl Interop for HipDriver {
     }
 
     unsafe fn adopt_stream(&self, raw: usize, owned: bool) -> Result<(Stream, StreamKind)> {
-        // This handle is another name for the null stream, and `hipStreamGetFlags` crashes on it.
-        let raw = if raw == hipStreamLegacy { 0 } else { raw };
+        // `hipStreamLegacy` is another name for the null stream, and `hipStreamGetFlags` crashes on it.
+        let raw = if Address(raw) == hipStreamLegacy { 0 } else { raw };
         let kind = self.in_context(|api| {
             let handle: hipStream_t = Address(raw).as_ptr();
             if handle.is_null() {

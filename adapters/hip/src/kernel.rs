@@ -5,10 +5,8 @@ use std::fmt;
 use std::ptr::null_mut;
 
 use urtick_driver::binary::terminated_copy;
-use urtick_driver::vendor::Owned;
-use urtick_driver::{
-    Address, Error, ErrorKind, FunctionInfo, Kernels, Launch, Result, ask, call, fetch,
-};
+use urtick_driver::vendor::{Owned, as_build_failure};
+use urtick_driver::{Address, Error, FunctionInfo, Kernels, Launch, Result, ask, call, fetch};
 
 use crate::api::Api;
 use crate::context::Context;
@@ -129,7 +127,7 @@ impl Kernels for HipDriver {
     }
 
     fn builtin_image(&self) -> Result<Vec<u8>> {
-        hiprtc::compile_builtin(self.api(), &self.info.architecture)
+        hiprtc::compile_builtin(self.version.major, &self.info.architecture)
     }
 
     fn global(&self, module: &Module, name: &CStr) -> Result<Option<(Address, usize)>> {
@@ -163,16 +161,12 @@ impl Kernels for HipDriver {
     }
 }
 
-/// Makes a failure that the binary is to blame for a `BuildFailed`, whose message names both the
-/// binary's targets and the device's architecture.
+/// Names both the binary's targets and the device's architecture in the message of a failure.
 fn explain_load_failure(cause: Error, targets: &[String], architecture: &str) -> Error {
-    if matches!(cause.kind(), ErrorKind::OutOfDeviceMemory | ErrorKind::DeviceLost) {
-        return cause;
-    }
     let targets = targets.join(", ");
     let targets = if targets.is_empty() { "an unnamed target" } else { &targets };
     let meaning = format!("cannot load a binary for {targets} on {architecture}");
-    cause.explain(ErrorKind::BuildFailed, &meaning)
+    as_build_failure(cause, &meaning)
 }
 
 /// Reads a kernel's needs and limits.

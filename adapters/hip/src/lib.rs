@@ -37,7 +37,7 @@ use urtick_driver::vendor::Current;
 use urtick_driver::{Backend, DeviceInfo, Discovery, Driver, Result, ask, call};
 
 use api::{Api, Version};
-use context::{Context, RelaxedCapture};
+use context::Context;
 use sys::*;
 
 #[cfg(feature = "export")]
@@ -47,9 +47,10 @@ urtick_ffi::export_adapter!(HipDriver);
 pub struct HipDriver {
     context: Arc<Context>,
     info: DeviceInfo,
-    /// Empty until somebody asks.
+    /// Empty until somebody asks for it.
     image_support: OnceCell<Box<ImageSupport>>,
     version: Version,
+    /// Set once [`quirks::set_device_up`] has run.
     is_set_up: OnceCell<()>,
 }
 
@@ -128,7 +129,7 @@ unsafe impl Driver for HipDriver {
     }
 
     fn with_relaxed_capture<T>(&self, calls: impl FnOnce() -> T) -> T {
-        let _relaxed = RelaxedCapture::enter(self.api());
+        let _relaxed = self.api().relax_capture();
         calls()
     }
 

@@ -114,7 +114,7 @@ impl Memory for HipDriver {
         // the fill is done.
         self.in_context(|api| unsafe {
             match fill.word {
-                Word::U8(byte) if fill.stride > 1 => {
+                Word::U8(byte) if fill.has_gaps() => {
                     call!(api, hipMemset2DAsync(to, fill.stride, byte.into(), 1, count, stream))
                 }
                 Word::U8(word) => call!(api, hipMemsetD8Async(to, word, count, stream)),

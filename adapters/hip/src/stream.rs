@@ -4,13 +4,21 @@ use std::ptr::null_mut;
 
 use urtick_driver::activity::{ActivitySource, ActivityWaker};
 use urtick_driver::vendor::{Owned, as_callback};
-use urtick_driver::{MarkerKind, Millis, Priority, Result, StreamKind, Streams, ask, call, fetch};
+use urtick_driver::{
+    Address, MarkerKind, Millis, Priority, Result, StreamKind, Streams, ask, call, fetch,
+};
 
 use crate::api::Api;
 use crate::context::Context;
 use crate::quirks::{self, Backlog};
 use crate::sys::*;
 use crate::{HipDriver, activity};
+
+/// The handles that name a stream without pointing to one. The header defines the last two with casts
+/// that bindgen does not follow.
+pub(crate) const NULL_STREAM: Address = Address(0);
+pub(crate) const hipStreamLegacy: Address = Address(1);
+pub(crate) const hipStreamPerThread: Address = Address(2);
 
 pub(crate) type Marker = Owned<ihipEvent_t, Context>;
 
@@ -28,7 +36,7 @@ impl Stream {
 
     /// HIP's handle, for a call that enqueues no work.
     #[inline]
-    fn raw(&self) -> hipStream_t {
+    pub(crate) fn raw(&self) -> hipStream_t {
         self.handle.raw()
     }
 

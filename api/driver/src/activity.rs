@@ -65,7 +65,7 @@ pub enum Flush {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CommandId(pub u64);
 
-/// An [`ActivitySource`]'s number for a native stream.
+/// An [`ActivitySource`]'s number for a native stream. No two streams of a device share one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NativeStreamId(pub u32);
 

@@ -1,4 +1,4 @@
-//! A hint to the host's processor.
+//! Prefetching into the cache of the host's processor.
 
 /// The bytes in a line of the host's cache.
 const CACHE_LINE: usize = 64;

@@ -55,7 +55,7 @@ pub use kernel::Kernels;
 pub use memory::{ALLOCATION_ALIGNMENT, Memory, PeerLink, Region, StridedFill};
 pub use stream::Streams;
 pub use thread::{is_own_thread, spawn_without_signals, thread_id};
-pub use units::{Address, HostTime, Millis};
+pub use units::{Address, HostTime, Millis, read_clock};
 pub use virtual_memory::{Protection, VirtualMemory};
 pub use work::{Advice, Fill, Launch, MarkerKind, MemoryKind, Priority, Rows, StreamKind, Word};
 

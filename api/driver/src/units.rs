@@ -3,6 +3,15 @@
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
+/// Reads one of the system's clocks, in nanoseconds. A clock that the system lacks reads 0.
+#[inline]
+pub fn read_clock(clock: libc::clockid_t) -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is a valid place to write to.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    (time.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec as u64)
+}
+
 /// Nanoseconds on the host's `CLOCK_MONOTONIC`, the timebase of every timestamp.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HostTime(pub u64);
@@ -11,10 +20,7 @@ impl HostTime {
     /// Reads `CLOCK_MONOTONIC`.
     #[inline]
     pub fn now() -> Self {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: `time` is a valid place to write to, and Linux always has `CLOCK_MONOTONIC`.
-        unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-        Self(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+        Self(read_clock(libc::CLOCK_MONOTONIC))
     }
 }
 

@@ -152,6 +152,19 @@ pub struct Fill {
     pub count: usize,
 }
 
+impl Fill {
+    /// Whether there are bytes between the words, which the fill leaves as they are.
+    #[inline]
+    pub fn has_gaps(&self) -> bool {
+        self.stride != self.word.size()
+    }
+
+    /// The fill as a rectangle: words in a row, and rows. With gaps, each word is a row.
+    pub fn width_and_height(&self) -> (usize, usize) {
+        if self.has_gaps() { (1, self.count) } else { (self.count, 1) }
+    }
+}
+
 /// A kernel launch, already checked against the device's and the kernel's limits.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Launch<'a> {

@@ -22,15 +22,16 @@ thread_local! {
     static LATEST: Cell<Option<(usize, HostTime)>> = const { Cell::new(None) };
 }
 
+/// How much a buffer holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Size {
-    /// With 16 KiB a launch took 0.2 µs longer on an H100, and with 4 MiB it was no faster.
+pub(super) enum BufferSize {
+    /// 64 KiB. With 16 KiB a launch took 0.2 µs longer on an H100, and with 4 MiB it was no faster.
     Large,
-    /// No record waits for another's work, but a launch takes 1.5 µs longer.
+    /// One record. No record then waits for another's work, but a launch takes 1.5 µs longer.
     OneRecord,
 }
 
-impl Size {
+impl BufferSize {
     fn bytes(self) -> usize {
         match self {
             Self::Large => 64 << 10,
@@ -66,28 +67,29 @@ pub(super) struct Request {
 struct LentBuffer {
     /// Only the capacity is used. The elements' type gives records their alignment.
     memory: Vec<u64>,
-    size: Size,
+    size: BufferSize,
     request: Request,
     /// A time from which the buffer has been given no record, or [`STILL_OPEN`].
     closed: HostTime,
 }
 
+/// All of our buffers: those that CUPTI has, and spare ones.
 pub(super) struct Buffers {
     /// The size of the next buffer, and of all spare ones.
-    size: Size,
+    size: BufferSize,
     spare: Vec<Vec<u64>>,
-    /// By address.
+    /// The buffers that CUPTI has, by their addresses.
     lent: BTreeMap<usize, LentBuffer>,
     lent_bytes: usize,
 }
 
 impl Buffers {
     pub(super) const fn new() -> Self {
-        Self { size: Size::Large, spare: Vec::new(), lent: BTreeMap::new(), lent_bytes: 0 }
+        Self { size: BufferSize::Large, spare: Vec::new(), lent: BTreeMap::new(), lent_bytes: 0 }
     }
 
     /// Sets the size of the buffers to come, and gives the previous one.
-    pub(super) fn set_size(&mut self, size: Size) -> Size {
+    pub(super) fn set_size(&mut self, size: BufferSize) -> BufferSize {
         if size != self.size {
             self.spare.clear();
         }

@@ -19,14 +19,14 @@ use crate::sys::CUcontext;
 /// buffers, and counts the records that it drops.
 const MAX_BYTES: usize = 32 << 20;
 
-/// No CUPTI function and no waker is called while this is held.
+/// The process's buffers and records. No CUPTI function and no waker is called under its lock.
 pub(super) static EXCHANGE: Mutex<Exchange> = Mutex::new(Exchange {
     buffers: Buffers::new(),
     outboxes: Outboxes::new(),
     last_heard: HostTime(0),
 });
 
-/// Has a lock of its own, so that no launch waits for a buffer to be read.
+/// The reader of full buffers. It has a lock of its own, so that no launch waits for a buffer to be read.
 static READER: LazyLock<Mutex<Reader>> = LazyLock::new(Mutex::default);
 
 /// Every record that has not been collected: it is in a lent buffer, or else in an outbox.

@@ -7,7 +7,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use urtick_driver::vendor::libloading::Library;
+use urtick_driver::vendor::error_text;
+use urtick_driver::vendor::libloading::{self, Library};
 use urtick_driver::{Error, ErrorKind, HostTime, Result, ensure, error, fetch};
 
 use super::search;
@@ -15,7 +16,7 @@ use super::sys::*;
 use crate::sys::{CUcontext, CUstream};
 
 /// Names the file to load, in place of any search.
-const SETTING: &str = "URTICK_CUPTI";
+const PATH_VARIABLE: &str = "URTICK_CUPTI";
 
 /// The major versions whose records we can read, the newest first.
 const KNOWN_MAJORS: [u32; 2] = [13, 12];
@@ -55,9 +56,9 @@ impl Cupti {
     }
 
     fn find(driver_major: u32) -> Result<Self> {
-        if let Some(file) = search::setting(SETTING) {
+        if let Some(file) = search::setting(PATH_VARIABLE) {
             let library = open(&file).map_err(|cause| {
-                error!(Unavailable, "{SETTING} names a file that cannot be loaded: {cause}")
+                error!(Unavailable, "{PATH_VARIABLE} names a file that cannot be loaded: {cause}")
             })?;
             return Self::adopt(library, &file, driver_major);
         }
@@ -105,7 +106,7 @@ impl Cupti {
         let Some(major) = version.major() else {
             return Err(error!(
                 Unavailable,
-                "{file} is a CUPTI of the unknown version {}: set {SETTING} to CUPTI 12 or 13",
+                "{file} is a CUPTI of the unknown version {}: set {PATH_VARIABLE} to CUPTI 12 or 13",
                 version.0
             ));
         };
@@ -113,13 +114,13 @@ impl Cupti {
             major <= driver_major,
             Unavailable,
             "{file} is {version}, which is too new for a driver for CUDA {driver_major}: \
-             update the driver, or set {SETTING} to an older CUPTI"
+             update the driver, or set {PATH_VARIABLE} to an older CUPTI"
         );
         Ok(Self { api, get_enabled_kinds, version, clock_offset: clock_offset() })
     }
 }
 
-fn open(file: &Path) -> std::result::Result<Library, urtick_driver::vendor::libloading::Error> {
+fn open(file: &Path) -> std::result::Result<Library, libloading::Error> {
     let mut opened_by_us = OPENED_BY_US.lock();
     let before = search::in_process();
     // SAFETY: the file is CUPTI, by its name or by the user's word, whose initialisers are harmless.
@@ -139,7 +140,7 @@ fn not_found(major: u32) -> Error {
     error!(
         Unavailable,
         "CUPTI was not found: install the CUDA toolkit or `pip install {wheel}`, \
-         or set {SETTING} to the path of libcupti.so.{major}"
+         or set {PATH_VARIABLE} to the path of libcupti.so.{major}"
     )
 }
 
@@ -177,15 +178,8 @@ impl Api {
     /// The error for a result code of `function`, in CUPTI's own words.
     #[cold]
     pub(super) fn error(&self, function: &str, code: CUptiResult) -> Error {
-        let mut text = std::ptr::null();
-        // SAFETY: the function takes any code, and `text` is a valid place to write to.
-        let result = unsafe { (self.cuptiGetResultString)(code, &mut text) };
-        let name = if result == CUPTI_SUCCESS && !text.is_null() {
-            // SAFETY: the call succeeded, so `text` is a static C string.
-            unsafe { CStr::from_ptr(text) }.to_string_lossy()
-        } else {
-            "an unknown error".into()
-        };
+        // SAFETY: the function takes any code, and on success gives a static C string.
+        let name = unsafe { error_text(self.cuptiGetResultString, code) };
         Error::new(ErrorKind::Driver, format!("{function} failed with {name} ({code})"))
             .with_native(code as i32)
     }

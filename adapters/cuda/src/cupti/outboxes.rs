@@ -13,6 +13,7 @@ use super::records::BufferRecords;
 
 pub(super) type Wakers = SmallVec<[ActivityWaker; 2]>;
 
+/// The records of one device, and the way to wake its source.
 pub(super) struct Outbox {
     waker: ActivityWaker,
     opened: HostTime,

@@ -4,14 +4,14 @@
 //! least, only add fields at the end.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, c_char};
+use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
 use urtick_driver::activity::{
     Activity, ActivityKind, CommandId, KernelActivity, NativeStreamId, Paging, PagingKind,
 };
+use urtick_driver::vendor::NameCache;
 use urtick_driver::{HostTime, MemoryKind};
 
 use super::commands::ID_KIND;
@@ -20,9 +20,6 @@ use super::sys::*;
 
 /// How many calls' commands are remembered from one buffer to the next.
 const MAX_REMEMBERED_CALLS: usize = 4096;
-
-/// How many bytes of kernels' names are kept before they are all forgotten.
-const MAX_NAME_BYTES: usize = 4 << 20;
 
 /// One buffer's records, each with its device.
 #[derive(Default)]
@@ -84,7 +81,7 @@ pub(super) struct Reader {
     sequences: Sequences,
     /// The commands of the latest calls, by sequence number.
     commands: BTreeMap<u64, CommandId>,
-    names: Names,
+    names: NameCache,
 }
 
 impl Reader {
@@ -166,7 +163,9 @@ impl Reader {
             match view::<CUpti_Activity>(record, room)?.kind {
                 CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL => {
                     let record: &CUpti_ActivityKernel9 = view(record, room)?;
-                    (work_fields!(record), kernel(record, self.names.intern(record.name)))
+                    let name =
+                        if record.name.is_null() { c"" } else { CStr::from_ptr(record.name) };
+                    (work_fields!(record), kernel(record, self.names.intern(name)))
                 }
                 CUPTI_ACTIVITY_KIND_MEMCPY => {
                     let record: &CUpti_ActivityMemcpy5 = view(record, room)?;
@@ -300,38 +299,12 @@ struct Sequences {
 impl Sequences {
     /// The number nearest to the highest so far whose low half is `correlation`.
     fn extend(&mut self, correlation: u32) -> u64 {
-        // Counting begins in the second lap, since a record from the one before may yet come.
+        // Counting begins at 2³², because a record from before the last wrap-around may yet come.
         let highest = self.highest.unwrap_or(1 << 32 | u64::from(correlation));
         let ahead = correlation.wrapping_sub(highest as u32).cast_signed();
         let sequence = highest.wrapping_add_signed(ahead.into());
         self.highest = Some(highest.max(sequence));
         sequence
-    }
-}
-
-/// Kernels' names, so that the records of one kernel share one copy.
-#[derive(Default)]
-struct Names {
-    known: FxHashSet<Arc<CStr>>,
-    bytes: usize,
-}
-
-impl Names {
-    /// # Safety
-    /// `name` is null or a C string.
-    unsafe fn intern(&mut self, name: *const c_char) -> Arc<CStr> {
-        // SAFETY: the caller vouches for a name that is not null.
-        let name = if name.is_null() { c"" } else { unsafe { CStr::from_ptr(name) } };
-        if let Some(known) = self.known.get(name) {
-            return known.clone();
-        }
-        if self.bytes > MAX_NAME_BYTES {
-            *self = Self::default();
-        }
-        let name = Arc::<CStr>::from(name);
-        self.bytes += size_of_val(&*name) + size_of::<Arc<CStr>>();
-        self.known.insert(name.clone());
-        name
     }
 }
 

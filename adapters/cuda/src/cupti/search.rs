@@ -1,9 +1,9 @@
 //! Where CUPTI may be.
 
 use std::env;
-use std::ffi::{CStr, OsStr, c_int, c_void};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+
+use urtick_driver::vendor::loaded_libraries;
 
 /// The folders of a CUDA toolkit that may hold CUPTI, as patterns.
 const IN_TOOLKIT: [&str; 4] = ["lib64", "lib", "extras/CUPTI/lib64", "targets/*/lib"];
@@ -14,30 +14,7 @@ const IN_PYTHON: [&str; 2] =
 
 /// The files of every CUPTI that the process has loaded.
 pub(super) fn in_process() -> Vec<PathBuf> {
-    /// # Safety
-    /// `library` is the loader's description of a library, and `found` is a `Vec<PathBuf>`.
-    unsafe extern "C" fn visit(
-        library: *mut libc::dl_phdr_info,
-        _size: usize,
-        found: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the caller vouches for both pointers.
-        let (name, found) = unsafe { ((*library).dlpi_name, &mut *found.cast::<Vec<PathBuf>>()) };
-        if name.is_null() {
-            return 0;
-        }
-        // SAFETY: the loader names a library with a C string, which lives during this call.
-        let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()));
-        if path.file_name().is_some_and(|file| file.as_bytes().starts_with(b"libcupti")) {
-            found.push(path.to_owned());
-        }
-        0
-    }
-
-    let mut found = Vec::<PathBuf>::new();
-    // SAFETY: the loader passes `visit` each library, and `found`, which outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
-    found
+    loaded_libraries(&["libcupti"])
 }
 
 /// What to hand to `dlopen` for CUPTI of a major version, in order: its bare name, for the library

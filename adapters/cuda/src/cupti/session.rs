@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use urtick_driver::activity::{ActivityWaker, Collected, Flush};
 use urtick_driver::{HostTime, Result, call, ensure};
 
-use super::buffers::Size;
+use super::buffers::BufferSize;
 use super::callbacks::{self, EXCHANGE};
 use super::kinds::Enabled;
 use super::library::Cupti;
@@ -75,7 +75,7 @@ pub(super) fn join(cupti: &Cupti, device: u32, waker: ActivityWaker) -> Result<b
 fn start(cupti: &Cupti) -> Result<Enabled> {
     let api = &cupti.api;
     let mut exchange = EXCHANGE.lock();
-    exchange.buffers.set_size(Size::Large);
+    exchange.buffers.set_size(BufferSize::Large);
     exchange.last_heard = HostTime::now();
     drop(exchange);
 
@@ -91,7 +91,7 @@ fn start(cupti: &Cupti) -> Result<Enabled> {
         enabled.disable(api);
         return Err(error);
     }
-    // A source's name says so if paging cannot be recorded.
+    // Not every system can record paging. The source's name then says that it is left out.
     let _ = enabled.add_paging(api);
     Ok(enabled)
 }
@@ -124,17 +124,16 @@ pub(super) fn leave(cupti: &Cupti, device: u32) {
 pub(super) fn enable_ids(cupti: &Cupti) -> Result<()> {
     let mut session = SESSION.lock();
     rivals::probe(cupti)?;
-    let buffers_give_ids = session.buffers_give_ids;
-    match &mut session.enabled {
-        Some(_) if !rivals::has_given_way() && buffers_give_ids => Ok(()),
-        Some(enabled) if !rivals::has_given_way() => enabled.add_ids(&cupti.api),
-        _ => Err(rivals::taken_over()),
-    }
+    let Session { enabled, buffers_give_ids, .. } = &mut *session;
+    let Some(enabled) = enabled.as_mut().filter(|_| !rivals::has_given_way()) else {
+        return Err(rivals::taken_over());
+    };
+    if *buffers_give_ids { Ok(()) } else { enabled.add_ids(&cupti.api) }
 }
 
 pub(super) fn deliver_promptly(cupti: &Cupti) -> Result<()> {
-    let previous = EXCHANGE.lock().buffers.set_size(Size::OneRecord);
-    if previous == Size::OneRecord {
+    let previous = EXCHANGE.lock().buffers.set_size(BufferSize::OneRecord);
+    if previous == BufferSize::OneRecord {
         return Ok(());
     }
     // The flush closes the large buffers that are out.

@@ -1,9 +1,10 @@
 //! A GPU's limits for images. None of these queries needs a context.
 
+use urtick_driver::Result;
 use urtick_driver::bindless::{ImageShape, ImageSupport, ShapeLimits};
-use urtick_driver::{Result, fetch};
 
 use crate::CudaDriver;
+use crate::device::read_attribute;
 use crate::sys::*;
 
 /// The driver has no attribute for this, and documents that it clamps to it.
@@ -140,12 +141,7 @@ pub(super) fn read(driver: &CudaDriver) -> Result<ImageSupport> {
     let size = |side| -> Result<usize> {
         match side {
             Fixed(size) => Ok(size),
-            Attribute(name) => {
-                // SAFETY: the driver only writes an `int`.
-                let value =
-                    unsafe { fetch!(driver.api, cuDeviceGetAttribute(name, driver.device)) }?;
-                Ok(value as usize)
-            }
+            Attribute(name) => Ok(read_attribute(driver.api, driver.device, name)? as usize),
         }
     };
     let extent = |[x, y, z]: [Side; 3]| -> Result<_> { Ok([size(x)?, size(y)?, size(z)?]) };

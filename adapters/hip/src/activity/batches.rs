@@ -15,7 +15,7 @@ use urtick_driver::{Address, HostTime, ask, call};
 use super::calls::SharedStream;
 use super::ledger::{Ledger, Prod};
 use crate::api::Api;
-use crate::context::{Context, RelaxedCapture};
+use crate::context::Context;
 use crate::quirks;
 use crate::sys::*;
 
@@ -27,6 +27,7 @@ struct Use {
     is_end_wanted: bool,
 }
 
+/// The streams that traced calls are using, and those that are being prodded.
 struct Traffic {
     uses: Vec<Use>,
     prodded: Vec<SharedStream>,
@@ -96,20 +97,26 @@ pub(super) fn prod_streams(context: &Context, ledger: &Mutex<Ledger>) {
         let Some(_prodding) = Prodding::try_begin(stream) else { continue };
         // The stream may have been destroyed before it was ours, and the ledger then knows.
         let Some(prod) = ledger.lock().prod_for(stream, HostTime::now()) else { continue };
-        let _ = context.with(|api| {
-            // SAFETY: the stream is live, and `_prodding` keeps it so.
-            let is_idle = prod == Prod::CheckIdle && unsafe { is_idle(api, stream.handle) };
-            if prod == Prod::EndBatch || is_idle {
-                // SAFETY: the stream is live, and `_prodding` keeps it so.
-                let is_ended = unsafe { end_batch(api, stream.handle) };
-                if !is_ended {
-                    return Ok(());
-                }
-            }
+        // SAFETY: the stream is live, and `_prodding` keeps it so.
+        let outcome = context.with(|api| Ok(unsafe { carry_out(api, prod, stream.handle) }));
+        if let Ok(Some(is_idle)) = outcome {
             ledger.lock().note_prod(stream, is_idle, HostTime::now());
-            Ok(())
-        });
+        }
     }
+}
+
+/// Prods a stream, and says whether it was found idle. Gives `None` if its batch could not be ended.
+///
+/// # Safety
+/// The stream is live.
+unsafe fn carry_out(api: &Api, prod: Prod, stream: Address) -> Option<bool> {
+    // SAFETY: the caller promises a live stream.
+    if prod == Prod::CheckIdle && !unsafe { is_idle(api, stream) } {
+        return Some(false);
+    }
+    // SAFETY: the caller promises a live stream.
+    let is_ended = unsafe { end_batch(api, stream) };
+    is_ended.then_some(prod == Prod::CheckIdle)
 }
 
 /// Ends a stream's batch, and says whether that could be done.
@@ -145,7 +152,7 @@ pub(super) unsafe fn unless_captured(
     calls: impl FnOnce() -> bool,
 ) -> bool {
     quirks::without_last_error(api, || {
-        let _relaxed = RelaxedCapture::enter(api);
+        let _relaxed = api.relax_capture();
         let mut status = hipStreamCaptureStatusNone;
         // This fails for the null stream while a stream that it would wait for is in a capture.
         // SAFETY: the caller promises a live stream, and `status` is a valid place to write to.

@@ -7,15 +7,10 @@ use urtick_driver::{Address, Result, call};
 
 use super::sys::{CALL_LAYOUTS, CallLayout, HIP_API_DATA_SIZE};
 use crate::api::Api;
+use crate::stream::{NULL_STREAM, hipStreamLegacy, hipStreamPerThread};
 
 /// More numbers than HIP has calls.
 const CALL_NUMBERS: u32 = 1024;
-
-/// The handles that name a stream without pointing to one. The header defines them with casts that
-/// bindgen does not follow.
-const hipStreamLegacy: Address = Address(1);
-const hipStreamPerThread: Address = Address(2);
-const NULL_STREAM: Address = Address(0);
 
 /// What a traced call does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +72,7 @@ pub(super) struct CallData {
     pub phase_exit: Option<PhaseFunction>,
 }
 
-/// The arguments that matter here.
+/// The arguments of a traced call that its records need.
 pub(super) struct Arguments {
     /// `None` if a launch has its stream elsewhere than among its own arguments.
     pub stream: Option<Address>,

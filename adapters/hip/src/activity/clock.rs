@@ -6,10 +6,12 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use urtick_driver::HostTime;
+use urtick_driver::{HostTime, read_clock};
 
 /// The best of this many readings of the two clocks is used, as the thread may be held up in one.
 const READINGS: usize = 3;
+/// Work that seems to lie further than this before its call or after its record has wrong times.
+const MAX_MISFIT: Duration = Duration::from_millis(1);
 
 /// How far `CLOCK_BOOTTIME` is ahead of `CLOCK_MONOTONIC`.
 #[derive(Clone, Copy, Debug)]
@@ -23,7 +25,7 @@ impl ClockOffset {
         let mut most = u64::MAX;
         for _ in 0..READINGS {
             let before = HostTime::now();
-            let boot = boot_time_nanos();
+            let boot = read_clock(libc::CLOCK_BOOTTIME);
             let after = HostTime::now();
             least = least.max(boot.saturating_sub(after.0));
             most = most.min(boot.saturating_sub(before.0));
@@ -53,18 +55,8 @@ impl ClockOffset {
         };
         let misfit = |ran: &Range<HostTime>| (called - ran.start).max(ran.end - reported);
         let ran = [shifted(self.nanos), shifted(0)].into_iter().min_by_key(misfit)?;
-        (misfit(&ran) <= MOST_MISFIT).then_some(ran)
+        (misfit(&ran) <= MAX_MISFIT).then_some(ran)
     }
-}
-
-/// Work that seems to lie further than this before its call or after its record has wrong times.
-const MOST_MISFIT: Duration = Duration::from_millis(1);
-
-fn boot_time_nanos() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is a valid place to write to, and Linux always has `CLOCK_BOOTTIME`.
-    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
 #[cfg(test)]

@@ -23,9 +23,10 @@ use crate::quirks;
 const TRACED: c_int = 0;
 const NOT_TRACED: c_int = -1;
 
-/// Newer releases pass this in place of a record, to say that one will follow.
+/// Newer releases of HIP pass this value in place of a record, to say that one will follow.
 const RECORD_PROMISE: usize = 1;
 
+/// What the hook needs to know of the loaded HIP.
 struct Hip {
     api: &'static Api,
     calls: CallTable,
@@ -51,6 +52,7 @@ struct OpenCall {
 // None of these has a destructor, so they can be used while their thread ends.
 thread_local! {
     static OPEN_CALL: Cell<Option<OpenCall>> = const { Cell::new(None) };
+    /// The id of the thread's latest traced call, which [`id_if_copied_on_host`] clears and reads.
     static LAST_CALL_ID: Cell<Option<u64>> = const { Cell::new(None) };
     /// How often HIP has asked whether each operation is traced, since the thread's latest traced
     /// call began. HIP asks when it makes a command, so this tells how many records the call owes. The

@@ -2,13 +2,24 @@
 //!
 //! Those are copies from pageable memory to pageable memory, and of a range onto itself.
 
-use urtick_driver::activity::ActivityKind;
+use std::ffi::c_int;
+use std::sync::Arc;
+
+use urtick_driver::activity::{ActivityKind, CommandId};
 use urtick_driver::{Address, HostTime, Result, Streams};
 
 use super::record::Endpoint;
-use super::{RECORDERS, hook};
+use super::{RECORDERS, Recorder, hook};
 use crate::HipDriver;
 use crate::stream::Stream;
+
+/// The command that this thread has entered on a device's source, and that source's recorder.
+#[inline]
+fn entered_command(ordinal: c_int) -> Option<(CommandId, Arc<Recorder>)> {
+    let recorders = RECORDERS.read_recursive();
+    let mut own = recorders.iter().filter(|recorder| recorder.context.ordinal == ordinal);
+    own.find_map(|recorder| Some((recorder.current_command()?, Arc::clone(recorder))))
+}
 
 impl HipDriver {
     /// Makes the call for a copy. If the copy is a command's and HIP will not report it, the
@@ -22,12 +33,7 @@ impl HipDriver {
         bytes: usize,
         copy: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let recorders = RECORDERS.read_recursive();
-        let mut own =
-            recorders.iter().filter(|recorder| recorder.context.ordinal == self.ordinal());
-        let entered =
-            own.find_map(|recorder| Some((recorder.current_command()?, recorder.clone())));
-        drop(recorders);
+        let entered = entered_command(self.ordinal());
         let Some((command, recorder)) = entered.filter(|_| !self.is_captured(stream)) else {
             return copy();
         };

@@ -55,6 +55,7 @@ pub(super) struct Returned {
     pub is_batch_ended: bool,
 }
 
+/// How near a call is to having its records reported.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     /// The call has not returned.
@@ -74,6 +75,7 @@ pub(super) enum Prod {
     EndBatch,
 }
 
+/// A call that has not had all of its records.
 struct Call {
     known: NewCall,
     /// From the call's start to its return.
@@ -131,8 +133,9 @@ pub(super) struct Ledger {
     /// How many records were counted as lost beforehand, and are not to be again if they do come.
     written_off: u64,
     unknown: u64,
-    /// Whether the runtime has to collect, and whether it has been told so.
+    /// Whether the runtime has something to collect.
     has_news: bool,
+    /// Whether the runtime has been woken, and will collect again by itself.
     is_awake: bool,
 }
 

@@ -50,7 +50,7 @@ pub(crate) use slot::has_other_profiler;
 /// The newest HIP whose headers were seen to lay out the hook's data as `sys.rs` does. HIP calls through
 /// pointers that lie behind the largest of all calls' arguments, so a release with larger ones would
 /// crash. The headers of 6.0 to 6.3 have the same largest call, and so must 6.4 and 7.0 between them.
-const NEWEST_CHECKED: Version = Version { major: 7, minor: 1 };
+const NEWEST_CHECKED: Version = Version::new(7, 1);
 
 /// How long a forced collection waits for records. It cannot tell which work is finished.
 const FORCED_WAIT: Duration = Duration::from_millis(100);

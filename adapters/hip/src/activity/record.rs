@@ -1,11 +1,10 @@
 //! One of HIP's records, in our terms.
 
-use std::collections::HashSet;
 use std::ffi::{CStr, c_int};
 use std::ops::Range;
-use std::sync::Arc;
 
 use urtick_driver::activity::{ActivityKind, KernelActivity, NativeStreamId};
+use urtick_driver::vendor::NameCache;
 use urtick_driver::{Address, MemoryKind};
 
 use super::graph_end::CLOSING_FILL;
@@ -31,9 +30,6 @@ const CL_COMMAND_FILL_IMAGE: u32 = 0x1208;
 /// The starts of the names of HIP's own kernels, under which it may report a graph's fills and copies.
 const FILL_KERNEL: &[u8] = b"__amd_rocclr_fill";
 const COPY_KERNEL: &[u8] = b"__amd_rocclr_copy";
-
-/// How many kernels' names are kept to be shared between records.
-const MAX_NAMES: usize = 1 << 14;
 
 /// `OpId`, from `activity.hpp` in HIP's source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +93,7 @@ impl Work<'_> {
     }
 }
 
+/// The fields of an `activity_record_t` that are of use.
 #[derive(Clone, Debug)]
 pub(super) struct Record<'a> {
     /// The id that the hook gave to the call, or 0.
@@ -199,7 +196,7 @@ impl Transfer {
 /// Turns work into [`ActivityKind`]s, which share their kernels' names.
 #[derive(Default)]
 pub(super) struct Describer {
-    names: HashSet<Arc<CStr>>,
+    names: NameCache,
 }
 
 impl Describer {
@@ -213,7 +210,7 @@ impl Describer {
                 transfer.describe(CL_COMMAND_TASK, 0)
             }
             Work::Kernel(name) => ActivityKind::Kernel(KernelActivity {
-                name: self.shared_name(name),
+                name: self.names.intern(name),
                 groups: [0; 3],
                 group_shape: [0; 3],
                 registers: 0,
@@ -223,17 +220,5 @@ impl Describer {
             Work::Barrier | Work::Unknown => return None,
         };
         Some(kind)
-    }
-
-    fn shared_name(&mut self, name: &CStr) -> Arc<CStr> {
-        if let Some(shared) = self.names.get(name) {
-            return shared.clone();
-        }
-        if self.names.len() >= MAX_NAMES {
-            self.names.clear();
-        }
-        let shared = Arc::<CStr>::from(name);
-        self.names.insert(shared.clone());
-        shared
     }
 }

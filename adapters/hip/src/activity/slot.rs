@@ -4,10 +4,11 @@
 //! call that function could therefore silence a profiler. Its body is a single store, so the
 //! pointer's address is read from its machine code, and the pointer is only ever exchanged for null.
 
-use std::ffi::{CStr, c_int, c_void};
-use std::ptr::{self, null_mut};
+use std::ffi::c_void;
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 
+use urtick_driver::vendor::loaded_libraries;
 use urtick_driver::{Address, Result, ensure, error};
 
 use super::hook;
@@ -125,26 +126,8 @@ pub(super) fn refuse_loaded_profilers() -> Result<()> {
 
 /// The file name of a tracing library that is in the process.
 fn loaded_profiler() -> Option<String> {
-    unsafe extern "C" fn visit(
-        object: *mut libc::dl_phdr_info,
-        _size: usize,
-        found: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader passes a valid description, whose name is a C string.
-        let path = unsafe { CStr::from_ptr((*object).dlpi_name) }.to_string_lossy();
-        let name = path.rsplit('/').next().unwrap_or_default();
-        if !PROFILER_LIBRARIES.iter().any(|library| name.starts_with(library)) {
-            return 0;
-        }
-        // SAFETY: `found` is the variable that `loaded_profiler` passed.
-        unsafe { *found.cast::<Option<String>>() = Some(name.to_owned()) };
-        1
-    }
-
-    let mut found: Option<String> = None;
-    // SAFETY: `visit` takes its last argument for what it is, and only during this call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), ptr::from_mut(&mut found).cast()) };
-    found
+    let paths = loaded_libraries(&PROFILER_LIBRARIES);
+    Some(paths.first()?.file_name()?.to_string_lossy().into())
 }
 
 #[cfg(test)]

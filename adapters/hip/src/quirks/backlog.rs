@@ -60,7 +60,7 @@ impl HipDriver {
             return Ok(());
         }
         // SAFETY: `stream` keeps its handle live.
-        self.in_context(|api| unsafe { end_batch(api, stream.handle.raw()) })
+        self.in_context(|api| unsafe { end_batch(api, stream.raw()) })
     }
 }
 

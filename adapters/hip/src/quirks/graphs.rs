@@ -2,10 +2,10 @@
 
 use std::ptr::null_mut;
 
+use urtick_driver::vendor::Placement;
 use urtick_driver::{Address, Result, Rows, call, ensure, fetch};
 
 use crate::api::Api;
-use crate::graph::Placement;
 use crate::memory;
 use crate::sys::*;
 
@@ -66,7 +66,7 @@ pub(crate) unsafe fn end_branches(
 /// The placement's graph and nodes, and the child, are live.
 pub(crate) unsafe fn add_child_graph(
     api: &Api,
-    placement: Placement,
+    placement: Placement<hipGraph_t, hipGraphNode_t>,
     child: hipGraph_t,
 ) -> Result<hipGraphNode_t> {
     let Placement { graph, after, count } = placement;

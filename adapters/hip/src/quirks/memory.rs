@@ -33,7 +33,7 @@ pub(crate) fn strided_fill_at(api: &Api, address: Address) -> StridedFill {
 ///
 /// HIP treats any memory that it knows as device memory in such a copy, so that is what it is told.
 pub(crate) fn pitched_copy_kind(driver: &HipDriver, rows: &Rows) -> Result<hipMemcpyKind> {
-    if driver.version >= (Version { major: 6, minor: 1 }) {
+    if driver.version >= Version::new(6, 1) {
         return Ok(hipMemcpyDefault);
     }
     let is_known = |address| {
@@ -54,7 +54,7 @@ pub(crate) fn pitched_copy_kind(driver: &HipDriver, rows: &Rows) -> Result<hipMe
 /// - **Fault:** the pointer's offset in its allocation is ignored.
 /// - **When:** seen in 6.0.2, and not in 6.1.0.
 pub(crate) fn split_linear_end(driver: &HipDriver, first: Address) -> Result<(Address, usize)> {
-    if driver.version >= (Version { major: 6, minor: 1 })
+    if driver.version >= Version::new(6, 1)
         || pointer_attributes(driver.api(), first)?.type_ == hipMemoryTypeUnregistered
     {
         return Ok((first, 0));

@@ -27,7 +27,7 @@ pub(crate) struct UnreadableKernels(Vec<Vec<u8>>);
 impl UnreadableKernels {
     pub(crate) fn find(version: Version, binary: &[u8]) -> Self {
         let mut names = Vec::new();
-        if version < (Version { major: 6, minor: 1 }) {
+        if version < Version::new(6, 1) {
             let mut rest = binary;
             while let Some(after_parameter) = after(rest, UNKNOWN_PARAMETER) {
                 let symbol = after(after_parameter, SYMBOL_KEY).and_then(leading_string);
@@ -72,7 +72,7 @@ fn leading_string(bytes: &[u8]) -> Option<&[u8]> {
 mod tests {
     use super::*;
 
-    const HIP_6_0: Version = Version { major: 6, minor: 0 };
+    const HIP_6_0: Version = Version::new(6, 0);
 
     #[test]
     fn a_name_of_any_length_is_found_and_a_cut_one_is_not() {

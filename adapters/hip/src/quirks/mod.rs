@@ -58,11 +58,7 @@ pub(crate) fn set_device_up(driver: &HipDriver) -> Result<()> {
 pub(crate) fn max_groups(version: Version, properties: &hipDeviceProp_tR0600) -> [usize; 3] {
     const LAUNCH_LIMIT: usize = i32::MAX as usize / 1024;
     let [x, y, z] = properties.maxGridSize.map(|count| count as usize);
-    if version <= (Version { major: 6, minor: 3 }) {
-        [x, LAUNCH_LIMIT, LAUNCH_LIMIT]
-    } else {
-        [x, y, z]
-    }
+    if version <= Version::new(6, 3) { [x, LAUNCH_LIMIT, LAUNCH_LIMIT] } else { [x, y, z] }
 }
 
 /// Whether this version's virtual memory is fit to offer.
@@ -71,7 +67,7 @@ pub(crate) fn max_groups(version: Version, properties: &hipDeviceProp_tR0600) ->
 /// - **Fault:** the call maps at the start of the reservation, whatever address it is given.
 /// - **When:** seen in 6.1. The first release known to map correctly is 6.3.
 pub(crate) fn maps_at_any_address(version: Version) -> bool {
-    version >= Version { major: 6, minor: 3 }
+    version >= Version::new(6, 3)
 }
 
 /// Makes calls that are expected to fail at times, and leaves no trace of that for the application.

@@ -1,6 +1,6 @@
 //! The clock that a trace's host calls are stamped with.
 
-use urtick_driver::HostTime;
+use urtick_driver::{HostTime, read_clock};
 use urtick_trace::Clock;
 use urtick_trace::record::Sync;
 
@@ -40,8 +40,8 @@ impl HostClock {
         let before = HostTime::now().0;
         let reading = match self.0 {
             Clock::Tsc => Some(tsc::read()),
-            Clock::Realtime => Some(read_system_clock(libc::CLOCK_REALTIME)),
-            Clock::Boottime => Some(read_system_clock(libc::CLOCK_BOOTTIME)),
+            Clock::Realtime => Some(read_clock(libc::CLOCK_REALTIME)),
+            Clock::Boottime => Some(read_clock(libc::CLOCK_BOOTTIME)),
             Clock::Monotonic => None,
         };
         let after = HostTime::now().0;
@@ -49,18 +49,10 @@ impl HostClock {
         Sync {
             time,
             clock: reading.unwrap_or(time),
-            realtime: read_system_clock(libc::CLOCK_REALTIME),
+            realtime: read_clock(libc::CLOCK_REALTIME),
             doubt: after - time,
         }
     }
-}
-
-/// Reads one of the system's clocks, in nanoseconds.
-pub(super) fn read_system_clock(clock: libc::clockid_t) -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is a valid place for the call to write to.
-    unsafe { libc::clock_gettime(clock, &mut time) };
-    (time.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec as u64)
 }
 
 /// The processor's time-stamp counter.

@@ -1,13 +1,13 @@
 //! Writes the moments from which a report works out the process's wall time.
 
-use urtick_driver::HostTime;
+use urtick_driver::{HostTime, read_clock};
 use urtick_trace::fact::{CallKind, Fact, Milestone};
 use urtick_trace::process::own_start_ticks;
 use urtick_trace::record::{Call, Sync};
 use urtick_trace::{Level, Options};
 
 use super::Tracer;
-use super::host_clock::{HostClock, read_system_clock};
+use super::host_clock::HostClock;
 use crate::queue::observe::facts::Stamp;
 
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
@@ -75,6 +75,6 @@ fn process_creation() -> Option<HostTime> {
     let tick_ns = NANOS_PER_SECOND.checked_div(u64::try_from(ticks_per_second).ok()?)?;
     let since_boot_ns = ticks.checked_mul(tick_ns)?.checked_add(tick_ns / 2)?;
 
-    let age_ns = read_system_clock(libc::CLOCK_BOOTTIME).saturating_sub(since_boot_ns);
+    let age_ns = read_clock(libc::CLOCK_BOOTTIME).saturating_sub(since_boot_ns);
     HostTime::now().0.checked_sub(age_ns).map(HostTime)
 }

@@ -3,12 +3,13 @@
 //!
 //! That library lies beside the adapter. The program may have loaded it already, or do so later.
 
-use std::ffi::{CStr, CString, OsStr, c_void};
-use std::mem::MaybeUninit;
+use std::ffi::{CStr, OsStr, c_void};
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::Range;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use libloading::os::unix::{Library, RTLD_NOW};
 use urtick_driver::{HostTime, Result, error};
 use urtick_trace::Options;
 use urtick_trace::range::LIBRARY;
@@ -22,7 +23,8 @@ impl Trigger {
         if !options.has_trigger() {
             return Ok(None);
         }
-        let Some(address) = library_function(c"urtick_ranges_is_switched_on") else {
+        // SAFETY: the library defines the function with the signature of a `Trigger`'s.
+        let Some(is_on) = (unsafe { library_function("urtick_ranges_is_switched_on") }) else {
             return Err(error!(
                 InvalidSetting,
                 "a capture by range or signal needs {:?}, which cannot be loaded: `urtick install` \
@@ -30,10 +32,7 @@ impl Trigger {
                 library_path()
             ));
         };
-        // SAFETY: the library defines the function with this signature, and is never unloaded.
-        let trigger = Self(unsafe {
-            std::mem::transmute::<*mut c_void, extern "C" fn(u64) -> bool>(address)
-        });
+        let trigger = Self(is_on);
         // The first question starts the library's recording, which says what the capture waits for.
         trigger.is_on_at(HostTime::now());
         Ok(Some(trigger))
@@ -47,24 +46,23 @@ impl Trigger {
 /// Has ranges recorded only within the times that a delay and a duration leave. Without the library
 /// there are no ranges to limit.
 pub(super) fn limit_ranges_to(window: &Range<HostTime>) {
-    if let Some(address) = library_function(c"urtick_ranges_set_window") {
-        // SAFETY: the library defines the function with this signature.
-        let set_window =
-            unsafe { std::mem::transmute::<*mut c_void, extern "C" fn(u64, u64)>(address) };
+    type SetWindow = extern "C" fn(start: u64, end: u64);
+    // SAFETY: the library defines the function with this signature.
+    if let Some(set_window) = unsafe { library_function::<SetWindow>("urtick_ranges_set_window") } {
         set_window(window.start.0, window.end.0);
     }
 }
 
-fn library_function(name: &CStr) -> Option<*mut c_void> {
-    let path = CString::new(library_path().into_os_string().into_vec()).ok()?;
+/// Loads the library for good, and looks one of its functions up.
+///
+/// # Safety
+/// `F` is the function's type.
+unsafe fn library_function<F: Copy>(name: &str) -> Option<F> {
     // SAFETY: the library is urtick's own, and loading it runs none of its code.
-    let library = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) };
-    if library.is_null() {
-        return None;
-    }
-    // SAFETY: `library` is a valid handle, and `name` a C string.
-    let address = unsafe { libc::dlsym(library, name.as_ptr()) };
-    (!address.is_null()).then_some(address)
+    let library = unsafe { Library::open(Some(library_path()), RTLD_NOW) }.ok()?;
+    let library = ManuallyDrop::new(library);
+    // SAFETY: the caller promises the function's type, and the library is never unloaded.
+    Some(*unsafe { library.get::<F>(name.as_bytes()) }.ok()?)
 }
 
 /// The library's path in the folder of the binary that this code is part of.
