@@ -1,5 +1,5 @@
 //! The application's own functions: native commands, host tasks, event callbacks, the logger's
-//! callback and a context's deleters.
+//! callback, and the deleters of contexts and graphs.
 //!
 //! Such a function may block, call back into the adapter, and throw. So a [`Callback`] keeps its
 //! pointer private, and can be called only through [`exception::catch`]. Its caller must hold none
@@ -9,10 +9,12 @@
 use std::ffi::{c_char, c_void};
 use std::mem::transmute;
 
+use parking_lot::Mutex;
 use urtick_runtime::Address;
 
 use crate::exception::{self, Exception};
 use crate::failure::Failure;
+use crate::log;
 use crate::take::take;
 use crate::ur::*;
 
@@ -60,7 +62,7 @@ macro_rules! callback {
 }
 
 callback! {
-    /// A host task, a command buffer's native command, or a context's deleter.
+    /// A host task, a command buffer's native command, or one of an object's [`Deleters`].
     PlainCallback()
 }
 callback! {
@@ -74,4 +76,32 @@ callback! {
 callback! {
     /// What `urAdapterSetLoggerCallback` is given.
     LogCallback(level: ur_logger_level_t, message: *const c_char)
+}
+
+/// The application's functions that run when an object is destroyed. Dropping this calls them.
+pub(crate) struct Deleters {
+    callbacks: Mutex<Vec<PlainCallback>>,
+    /// What the message of an exception calls such a function.
+    name: &'static str,
+}
+
+impl Deleters {
+    pub fn new(name: &'static str) -> Self {
+        Self { callbacks: Mutex::default(), name }
+    }
+
+    pub fn add(&self, callback: PlainCallback) {
+        self.callbacks.lock().push(callback);
+    }
+}
+
+impl Drop for Deleters {
+    fn drop(&mut self) {
+        for callback in self.callbacks.get_mut() {
+            // SAFETY: UR calls such a function once, when its object is destroyed.
+            if let Err(exception) = unsafe { callback.call() } {
+                log::unreturnable(self.name, &exception);
+            }
+        }
+    }
 }

@@ -7,7 +7,8 @@ use crate::ur::*;
 /// when `urtick_runtime::is_exiting()`, which is also true in a forked child.
 #[cold]
 pub(crate) fn answer(entry_point: &str) -> Option<ur_result_t> {
-    // This frees nothing either, but the trace must not take a static destructor's memory for leaked.
+    // At exit `urUSMFree` frees nothing, but tells the trace, which would otherwise report the memory
+    // of a static destructor as leaked.
     if entry_point == "urUSMFree" && !urtick_runtime::is_forked() {
         return None;
     }

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use urtick_runtime::Driver;
 
 use crate::dispatch::{self, DispatchTable};
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::recycle;
 use crate::take::{Named, take};
 use crate::ur::*;
@@ -301,16 +301,10 @@ impl<'a, O: Object> Handles<'a, O> {
 
 // As a parameter of an entry point, an array may not be null even if it is empty.
 take!(['a, O: Object] Handles<'a, O> = |count: u32, first: *const *mut O::Raw| {
-    if first.value.is_null() {
-        return Err(Failure::null_pointer(first.name));
-    }
     // SAFETY: under UR's contract the array has `count` handles, each null or live.
-    unsafe { Handles::new(count.value, first) }?
+    unsafe { Handles::new(count.value, first.non_null()?) }?
 });
 take!(['a, O: Object] Handles<'a, O> = |count: u32, first: *mut *mut O::Raw| {
-    if first.value.is_null() {
-        return Err(Failure::null_pointer(first.name));
-    }
     // SAFETY: under UR's contract the array has `count` handles, each null or live.
-    unsafe { Handles::new(count.value, first.cast_const()) }?
+    unsafe { Handles::new(count.value, first.cast_const().non_null()?) }?
 });

@@ -26,6 +26,15 @@ take!([] Reply = |capacity: usize, buffer: *mut c_void, size_out: *mut usize| {
     unsafe { Reply::new(capacity.value, buffer.value, Out::optional(size_out)) }
 });
 
+/// The reply to a query whose caller does not say how large its buffer is.
+pub(crate) struct UnsizedReply(pub Reply);
+
+take!([] UnsizedReply = |buffer: *mut c_void, size_out: *mut usize| {
+    // SAFETY: under UR's contract each pointer is null or writable, and the buffer has the size of the
+    // query's type. A reply writes only that much.
+    UnsizedReply(unsafe { Reply::new(usize::MAX, buffer.value, Out::optional(size_out)) })
+});
+
 impl Reply {
     /// Makes a reply without checking the arguments, for a query that has rules of its own.
     ///
@@ -33,6 +42,11 @@ impl Reply {
     /// `buffer` is null, or has `capacity` writable bytes until the reply is used.
     pub unsafe fn new(capacity: usize, buffer: *mut c_void, size_out: Option<Out<usize>>) -> Self {
         Self { buffer, capacity, size_out }
+    }
+
+    /// Whether the caller has given no place for either the value or its size.
+    pub fn is_unwanted(&self) -> bool {
+        self.buffer.is_null() && self.size_out.is_none()
     }
 
     pub fn value<T: Copy>(self, value: T) -> Result {

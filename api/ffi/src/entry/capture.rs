@@ -12,34 +12,21 @@ use super::enqueue::{EnqueueEvents, Submission};
 use super::interop::NeedsNativeHandles;
 use super::prelude::*;
 use super::queue::Queue;
-use crate::callback::PlainCallback;
-use crate::log;
+use crate::callback::{Deleters, PlainCallback};
 
+/// A capture, which is empty, under way or ended.
 pub(crate) struct Graph<D: Driver> {
     capture: Mutex<Capture<D>>,
     context: Shared<Context<D>>,
-    /// This comes last, so that the callbacks run when the rest is gone.
-    on_destruction: DestructionCallbacks,
+    /// This field comes last, so that the deleters run when the rest is gone.
+    deleters: Deleters,
 }
 object!(Graph, ur_exp_graph_handle_t_, UR_RESULT_ERROR_INVALID_GRAPH);
 
-/// The application's functions that run when a graph is destroyed.
-struct DestructionCallbacks(Mutex<Vec<PlainCallback>>);
-
-impl Drop for DestructionCallbacks {
-    fn drop(&mut self) {
-        for callback in self.0.get_mut() {
-            // SAFETY: UR calls such a function once, when its graph is destroyed.
-            if let Err(exception) = unsafe { callback.call() } {
-                log::unreturnable("a graph's destruction callback", &exception);
-            }
-        }
-    }
-}
-
+/// An ended capture that is ready to launch.
 pub(crate) struct ExecutableGraph<D: Driver> {
     inner: rt::Graph<D>,
-    /// Keeps the graph's callbacks from running while its work can still be launched.
+    /// Keeps the graph's deleters from running while its work can still be launched.
     _graph: Shared<Graph<D>>,
 }
 object!(ExecutableGraph, ur_exp_executable_graph_handle_t_, UR_RESULT_ERROR_INVALID_GRAPH);
@@ -60,7 +47,7 @@ impl<D: Driver> Graph<D> {
         let graph = Handle::new(Self {
             capture: Mutex::new(capture),
             context: Arc::clone(context),
-            on_destruction: DestructionCallbacks(Mutex::default()),
+            deleters: Deleters::new("a graph's destruction callback"),
         });
         context.graphs.0.lock().insert(id, Arc::downgrade(&graph));
         graph
@@ -69,10 +56,9 @@ impl<D: Driver> Graph<D> {
     /// The graph that a queue is being captured into.
     fn capturing(queue: &Queue<D>) -> Result<Shared<Self>> {
         let find = |id| queue.context.graphs.0.lock().get(&id)?.upgrade();
-        let graph = queue.inner.capture_id().and_then(find);
-        let error =
-            || rt::Error::new(rt::ErrorKind::NotCapturing, "the queue is not being captured");
-        Ok(graph.ok_or_else(error)?)
+        queue.inner.capture_id().and_then(find).ok_or_else(|| {
+            rt::Error::new(rt::ErrorKind::NotCapturing, "the queue is not being captured").into()
+        })
     }
 }
 
@@ -179,7 +165,7 @@ impl<D: Driver> Api<D> {
         graph: Borrowed<Graph<D>>,
         callback: PlainCallback,
     ) -> Result {
-        graph.on_destruction.0.lock().push(callback);
+        graph.deleters.add(callback);
         Ok(())
     }
 

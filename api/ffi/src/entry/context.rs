@@ -2,22 +2,21 @@
 
 use super::capture::Graphs;
 use super::device::Device;
-use super::event::ReusableEvents;
 use super::pool::Pools;
 use super::prelude::*;
-use crate::callback::PlainCallback;
-use crate::log;
+use super::reusable_event::ReusableEvents;
+use crate::callback::{Deleters, PlainCallback};
 
 /// A context, and the registries through which UR's calls find what belongs to it.
 pub(crate) struct Context<D: Driver> {
+    /// This field comes first, so that the deleters run while the rest still exists.
+    deleters: Deleters,
     pub inner: Arc<rt::Context<D>>,
     /// The context's virtual memory.
     pub address_space: rt::AddressSpace<D>,
     pub pools: Pools<D>,
     pub reusable_events: ReusableEvents<D>,
     pub graphs: Graphs<D>,
-    /// The application's functions that run when the context is destroyed.
-    deleters: Mutex<Vec<PlainCallback>>,
 }
 object!(Context, ur_context_handle_t_, UR_RESULT_ERROR_INVALID_CONTEXT);
 
@@ -30,7 +29,7 @@ impl<D: Driver> Context<D> {
             pools: Pools::new(devices.len()),
             reusable_events: ReusableEvents::new(),
             graphs: Graphs::new(),
-            deleters: Mutex::default(),
+            deleters: Deleters::new("a context's deleter"),
             inner,
         }))
     }
@@ -39,17 +38,6 @@ impl<D: Driver> Context<D> {
     pub fn check_device(&self, device: &Device<D>) -> Result {
         self.inner.index_of(&device.inner)?;
         Ok(())
-    }
-}
-
-impl<D: Driver> Drop for Context<D> {
-    fn drop(&mut self) {
-        for deleter in self.deleters.get_mut() {
-            // SAFETY: UR calls a deleter once, when its context is destroyed.
-            if let Err(exception) = unsafe { deleter.call() } {
-                log::unreturnable("a context's deleter", &exception);
-            }
-        }
     }
 }
 
@@ -70,7 +58,7 @@ impl<D: Driver> Api<D> {
         context: Borrowed<Context<D>>,
         deleter: PlainCallback,
     ) -> Result {
-        context.deleters.lock().push(deleter);
+        context.deleters.add(deleter);
         Ok(())
     }
 

@@ -34,9 +34,7 @@ struct BinaryBytes {
 pub(crate) struct OfferedBinaries<'a>(Vec<OfferedBinary<'a>>);
 
 take!(['a] OfferedBinaries<'a> = |first: *const ur_device_binary_t, count: u32| {
-    if first.value.is_null() {
-        return Err(Failure::null_pointer(first.name));
-    }
+    let first = first.non_null()?;
     require!(count.value > 0, UR_RESULT_ERROR_INVALID_SIZE, "{} is 0", count.name);
     let mut offered = Vec::new();
     // SAFETY: under UR's contract the array has `count` elements.

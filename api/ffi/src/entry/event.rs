@@ -1,13 +1,10 @@
 //! Events.
 
-use std::collections::BTreeMap;
-
 use rt::Status;
 use smallvec::SmallVec;
 
 use super::context::Context;
-use super::device::Device;
-use super::ipc::Sharing;
+use super::ipc::InterProcessEvent;
 use super::prelude::*;
 use super::queue::Queue;
 use crate::callback::EventCallback;
@@ -28,8 +25,8 @@ pub(crate) enum Origin<D: Driver> {
     Context(Shared<Context<D>>),
     /// `urEventCreateExp`. Such an event stands for the barrier that last signalled it.
     Reusable { context: Shared<Context<D>>, is_profiled: bool },
-    /// `urEventCreateExp` or a handle. Such an event is reusable, and other processes signal it too.
-    Shared(Box<Sharing<D>>),
+    /// `urEventCreateExp` or `urIPCOpenEventHandleExp`. Such an event is reusable, and other processes signal it too.
+    InterProcess(Box<InterProcessEvent<D>>),
 }
 
 impl<D: Driver> Event<D> {
@@ -42,30 +39,21 @@ impl<D: Driver> Event<D> {
         Handle::create(Self { inner, origin: Origin::Context(Arc::clone(context)), command_type })
     }
 
-    /// Makes an event that `urEnqueueEventsWaitWithBarrierExt` signals, and whose one reference is the
-    /// application's.
-    pub fn create_reusable(inner: rt::Event<D>, origin: Origin<D>) -> ur_event_handle_t {
-        let command_type = UR_COMMAND_EVENTS_WAIT_WITH_BARRIER;
-        let event = Handle::new(Self { inner, origin, command_type });
-        event.context().reusable_events.insert(&event);
-        event.into_raw()
-    }
-
     /// The event's queue, or null if it has none.
     fn queue_handle(&self) -> ur_queue_handle_t {
         match &self.origin {
             Origin::Queue(queue) => queue.as_raw(),
-            Origin::Context(_) | Origin::Reusable { .. } | Origin::Shared(_) => {
+            Origin::Context(_) | Origin::Reusable { .. } | Origin::InterProcess(_) => {
                 std::ptr::null_mut()
             }
         }
     }
 
-    fn context(&self) -> &Shared<Context<D>> {
+    pub fn context(&self) -> &Shared<Context<D>> {
         match &self.origin {
             Origin::Queue(queue) => &queue.context,
             Origin::Context(context) | Origin::Reusable { context, .. } => context,
-            Origin::Shared(sharing) => &sharing.context,
+            Origin::InterProcess(shared) => &shared.context,
         }
     }
 
@@ -90,39 +78,6 @@ impl<D: Driver> Event<D> {
     }
 }
 
-/// A context's reusable events, by the address of their handles.
-pub(crate) struct ReusableEvents<D: Driver>(Mutex<BTreeMap<Address, Weak<Handle<Event<D>>>>>);
-
-impl<D: Driver> ReusableEvents<D> {
-    pub fn new() -> Self {
-        Self(Mutex::default())
-    }
-
-    fn insert(&self, event: &Shared<Event<D>>) {
-        let mut events = self.0.lock();
-        // Released events are swept out each time that the map could have doubled.
-        if events.len().is_power_of_two() {
-            events.retain(|_, event| event.strong_count() > 0);
-        }
-        events.insert(Address::of(event.as_raw()), Arc::downgrade(event));
-    }
-
-    /// The reusable event that the application has put where a call's event goes, if any.
-    ///
-    /// The event is recognised by its address alone, and the pointer is never followed: a caller
-    /// that knows nothing of reusable events may have left anything there.
-    pub fn find_in(&self, event_out: &Out<ur_event_handle_t>) -> Option<Shared<Event<D>>> {
-        let events = self.0.lock();
-        if events.is_empty() {
-            return None;
-        }
-        // SAFETY: a reusable event has been created, so this is a release of oneAPI in which
-        // `phEvent` is read as well as written.
-        let candidate = unsafe { event_out.read() };
-        events.get(&Address::of(candidate))?.upgrade()
-    }
-}
-
 /// The runtime's status for one that a callback can wait for.
 fn callback_status(status: ur_execution_info_t) -> Result<Status> {
     match status {
@@ -138,31 +93,6 @@ fn callback_status(status: ur_execution_info_t) -> Result<Status> {
 }
 
 impl<D: Driver> Api<D> {
-    /// Makes a reusable event, which `urEnqueueEventsWaitWithBarrierExt` signals.
-    pub fn urEventCreateExp(
-        context: Borrowed<Context<D>>,
-        device: Borrowed<Device<D>>,
-        description: &ur_exp_event_desc_t,
-        out: Out<ur_event_handle_t>,
-    ) -> Result {
-        let flags = description.flags;
-        check_flags("event flags", flags, UR_EXP_EVENT_FLAGS_MASK)?;
-        context.check_device(&device)?;
-        let is_profiled = flags & UR_EXP_EVENT_FLAG_ENABLE_PROFILING != 0;
-        if flags & UR_EXP_EVENT_FLAG_IPC_EXP != 0 {
-            require!(
-                !is_profiled,
-                UR_RESULT_ERROR_INVALID_VALUE,
-                "an inter-process event cannot be profiled"
-            );
-            out.put(Sharing::create_event(&context, &device.inner)?);
-            return Ok(());
-        }
-        let origin = Origin::Reusable { context: context.to_shared(), is_profiled };
-        out.put(Event::create_reusable(rt::Event::reusable(&device.inner), origin));
-        Ok(())
-    }
-
     pub fn urEventSetCallback(
         event: Borrowed<Event<D>>,
         status: u32,
@@ -197,7 +127,8 @@ impl<D: Driver> Api<D> {
     pub fn urEventWait(events: Handles<Event<D>>) -> Result {
         require!(!events.is_empty(), UR_RESULT_ERROR_INVALID_VALUE, "numEvents is 0");
         let events: SmallVec<[_; 4]> = events.objects().map(|event| &event.inner).collect();
-        // This fails once the driver has shut down at exit, when finished events are still waited for.
+        // As after an enqueue call, the device is left current. That fails once the driver has shut down
+        // at exit, when finished events are still waited for.
         let _ = events[events.len() - 1].device().make_current();
         Ok(rt::Event::wait_all(&events)?)
     }

@@ -1,7 +1,6 @@
 //! Native handles: the vendor's own objects, given out to the application and taken in from it.
 
 use std::marker::PhantomData;
-use std::sync::atomic::AtomicU32;
 
 use super::adapter::Adapter;
 use super::buffer::Buffer;
@@ -33,7 +32,7 @@ impl<D: Driver, List> Take<List> for NeedsNativeHandles<D> {
     }
 }
 
-/// Fails if a native handle that cannot be null is.
+/// Refuses a null native handle.
 fn check_not_null(native: usize) -> Result {
     require!(native != 0, UR_RESULT_ERROR_INVALID_VALUE, "the native handle is null");
     Ok(())
@@ -165,14 +164,7 @@ impl<D: Driver> Api<D> {
             // libsycl names no device.
             None => adopt_on_any_device(&context.inner, adopt)?,
         };
-        let queue = Queue {
-            inner,
-            context: context.to_shared(),
-            flags,
-            application_references: (!is_owned).then(|| AtomicU32::new(1)),
-            own_graph: Mutex::default(),
-        };
-        out.put(Handle::create(queue));
+        out.put(Queue::create(inner, context.to_shared(), flags, !is_owned));
         Ok(())
     }
 

@@ -62,16 +62,16 @@ impl<D: Driver> IpcObjects<D> {
 }
 
 /// What a UR event has if processes share it.
-pub(crate) struct Sharing<D: Driver> {
+pub(crate) struct InterProcessEvent<D: Driver> {
     pub event: Arc<SharedEvent<D>>,
     pub context: Shared<Context<D>>,
     /// Whether the event came from a handle. UR gives such an event no handle of its own.
     is_opened: bool,
 }
 
-impl<D: Driver> Sharing<D> {
+impl<D: Driver> InterProcessEvent<D> {
     /// Makes a new event that can be shared. Its one reference is the application's.
-    pub fn create_event(
+    pub fn create(
         context: &Shared<Context<D>>,
         device: &Arc<rt::Device<D>>,
     ) -> Result<ur_event_handle_t> {
@@ -80,7 +80,7 @@ impl<D: Driver> Sharing<D> {
     }
 
     fn into_event(self) -> ur_event_handle_t {
-        Event::create_reusable(self.event.event(), Origin::Shared(Box::new(self)))
+        Event::create_reusable(self.event.event(), Origin::InterProcess(Box::new(self)))
     }
 }
 
@@ -162,11 +162,11 @@ impl<D: Driver> Api<D> {
         size_out: Out<usize>,
     ) -> Result {
         const INVALID: ur_result_t = UR_RESULT_ERROR_INVALID_EVENT;
-        let Origin::Shared(sharing) = &event.origin else {
+        let Origin::InterProcess(shared) = &event.origin else {
             return Err(failure!(INVALID, "the event was not created for inter-process use"));
         };
-        require!(!sharing.is_opened, INVALID, "the event was opened from a handle: pass that on");
-        data_out.put(IpcObjects::<D>::get().keep(sharing.event.handle()));
+        require!(!shared.is_opened, INVALID, "the event was opened from a handle: pass that on");
+        data_out.put(IpcObjects::<D>::get().keep(shared.event.handle()));
         size_out.put(IpcHandle::SIZE);
         Ok(())
     }
@@ -184,7 +184,9 @@ impl<D: Driver> Api<D> {
         // SAFETY: under UR's contract the data has `size` bytes.
         let handle = unsafe { read_handle(data, size) }?;
         let event = SharedEvent::open(&context.inner, &handle)?;
-        out.put(Sharing { event, context: context.to_shared(), is_opened: true }.into_event());
+        out.put(
+            InterProcessEvent { event, context: context.to_shared(), is_opened: true }.into_event(),
+        );
         Ok(())
     }
 }

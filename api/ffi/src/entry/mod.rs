@@ -18,6 +18,7 @@ mod event;
 mod host_task;
 mod ordering;
 mod queue;
+mod reusable_event;
 
 // Programs and kernels.
 mod arguments;
@@ -71,7 +72,7 @@ mod prelude {
     pub(crate) use crate::failure::{Failure, Result, check_flags};
     pub(crate) use crate::handle::{Borrowed, Handle, Handles, Released, Shared, object};
     pub(crate) use crate::oneapi;
-    pub(crate) use crate::reply::Reply;
+    pub(crate) use crate::reply::{Reply, UnsizedReply};
     pub(crate) use crate::take::{ListOut, Named, Out, check_array, find_in_chain, take};
     pub(crate) use crate::ur::*;
 

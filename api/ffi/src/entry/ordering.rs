@@ -1,28 +1,9 @@
 //! The commands that do no work, but order others: waits, barriers and profiling tags.
 
 use super::enqueue::{EnqueueEvents, Submission};
-use super::event::{Event, Origin};
 use super::prelude::*;
 use super::queue::Queue;
-
-/// Submits a barrier, and makes a reusable event stand for it. No new event is handed out.
-fn signal_reusable_event<D: Driver>(
-    submission: &Submission<'_, D>,
-    reusable: &Event<D>,
-    events: EnqueueEvents<'_, D>,
-) -> Result {
-    submission.enqueue_with(reusable.command_type, events, |queue, mut request| {
-        if let Origin::Shared(sharing) = &reusable.origin {
-            sharing.event.signal(queue, request.after)?;
-            return Ok(None);
-        }
-        request.timed = matches!(reusable.origin, Origin::Reusable { is_profiled: true, .. });
-        if let Some(barrier) = queue.enqueue(Command::barrier(), request)? {
-            reusable.inner.bind(barrier)?;
-        }
-        Ok(None)
-    })
-}
+use super::reusable_event::signal_reusable_event;
 
 impl<D: Driver> Api<D> {
     pub fn urEnqueueEventsWait(submission: Submission<D>, events: EnqueueEvents<D>) -> Result {

@@ -10,11 +10,8 @@ impl<'a> Pattern<'a> {
     /// # Safety
     /// `first` is null, or has `size` bytes for all of `'a`.
     unsafe fn new(first: Named<*const c_void>, size: usize) -> Result<Self> {
-        if first.value.is_null() {
-            return Err(Failure::null_pointer(first.name));
-        }
         // SAFETY: the caller promises that the pattern has `size` bytes.
-        Ok(Self(unsafe { first.cast::<u8>().slice(size) }?))
+        Ok(Self(unsafe { first.non_null()?.cast::<u8>().slice(size) }?))
     }
 
     pub fn size(self) -> usize {

@@ -172,15 +172,6 @@ take!([] PoolDescription = |description: *mut ur_usm_pool_desc_t| {
     PoolDescription { options, limits: limits.copied() }
 });
 
-/// The reply of `urUSMPoolGetInfoExp`, which is not told the size of its buffer.
-pub(crate) struct UnsizedReply(Reply);
-
-take!([] UnsizedReply = |buffer: *mut c_void, size_out: *mut usize| {
-    // SAFETY: under UR's contract each pointer is null or writable, and the buffer has the size of
-    // the query's type. A reply writes only that much, and no pool query is wider than a `size_t`.
-    UnsizedReply(unsafe { Reply::new(size_of::<usize>(), buffer.value, Out::optional(size_out)) })
-});
-
 impl<D: Driver> Api<D> {
     pub fn urUSMPoolCreate(
         context: Borrowed<Context<D>>,

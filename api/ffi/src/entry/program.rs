@@ -95,11 +95,8 @@ impl<D: Driver> LinkArguments<'_, D> {
         let out = unsafe { Out::new(out) }?;
         // UR wants null there after any failure, so that comes before the other checks.
         out.put(std::ptr::null_mut());
-        if first.value.is_null() {
-            return Err(Failure::null_pointer(first.name));
-        }
         // SAFETY: under UR's contract the array has `count` handles, each null or live.
-        let programs = unsafe { Handles::new(count.value, first) }?;
+        let programs = unsafe { Handles::new(count.value, first.non_null()?) }?;
         // SAFETY: under UR's contract the options are null or a C string.
         let options = unsafe { BuildOptions::new(options) };
         Ok(Self { programs, options, out })

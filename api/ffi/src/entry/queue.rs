@@ -17,11 +17,26 @@ pub(crate) struct Queue<D: Driver> {
     /// Set for a queue on a stream that the application keeps. It counts the application's own
     /// references, where the handle's count also has those of events. The application may destroy
     /// the stream once it has released its last, so the queue is closed then.
-    pub application_references: Option<AtomicU32>,
+    application_references: Option<AtomicU32>,
     /// The graph that `urQueueBeginGraphCaptureExp` has made, until the application is given it.
     pub own_graph: Mutex<Option<Shared<Graph<D>>>>,
 }
 object!(Queue, ur_queue_handle_t_, UR_RESULT_ERROR_INVALID_QUEUE);
+
+impl<D: Driver> Queue<D> {
+    /// Makes a queue whose one reference is the application's. A queue that `borrows_stream` is on a
+    /// stream that the application keeps.
+    pub fn create(
+        inner: rt::Queue<D>,
+        context: Shared<Context<D>>,
+        flags: ur_queue_flags_t,
+        borrows_stream: bool,
+    ) -> ur_queue_handle_t {
+        let application_references = borrows_stream.then(|| AtomicU32::new(1));
+        let own_graph = Mutex::default();
+        Handle::create(Self { inner, context, flags, application_references, own_graph })
+    }
+}
 
 /// The combinations of flags that no queue can have, each with the words for it.
 const REFUSED_FLAGS: [(ur_queue_flags_t, &str); 4] = [
@@ -71,14 +86,8 @@ impl<D: Driver> Api<D> {
         let flags = properties.map_or(0, |properties| properties.flags);
         let inner = rt::Queue::new(&context.inner, &device.inner, queue_options(flags)?)?;
         device.inner.make_current()?;
-        let queue = Queue {
-            inner,
-            context: context.to_shared(),
-            flags,
-            application_references: None,
-            own_graph: Mutex::default(),
-        };
-        out.put(Handle::create(queue));
+        let borrows_stream = false;
+        out.put(Queue::create(inner, context.to_shared(), flags, borrows_stream));
         Ok(())
     }
 

@@ -40,20 +40,15 @@ take!([] bindless::Sampler = |description: *const ur_sampler_desc_t| {
     // SAFETY: under UR's contract the pointer is null, or valid during the call.
     let description = unsafe { description.reference() }?;
     let chain = description.pNext;
-    // SAFETY: under UR's contract the chain is valid during the call, and each type is its tag's.
-    let (modes, levels, cubemap) = unsafe {
-        (
-            find_in_chain::<ur_exp_sampler_addr_modes_t>(chain, UR_STRUCTURE_TYPE_EXP_SAMPLER_ADDR_MODES),
-            find_in_chain::<ur_exp_sampler_mip_properties_t>(
-                chain,
-                UR_STRUCTURE_TYPE_EXP_SAMPLER_MIP_PROPERTIES,
-            ),
-            find_in_chain::<ur_exp_sampler_cubemap_properties_t>(
-                chain,
-                UR_STRUCTURE_TYPE_EXP_SAMPLER_CUBEMAP_PROPERTIES,
-            ),
-        )
-    };
+    // SAFETY: the chain is valid, and the structure's type is the one that this `stype` names.
+    let modes: Option<&ur_exp_sampler_addr_modes_t> =
+        unsafe { find_in_chain(chain, UR_STRUCTURE_TYPE_EXP_SAMPLER_ADDR_MODES) };
+    // SAFETY: the chain is valid, and the structure's type is the one that this `stype` names.
+    let levels: Option<&ur_exp_sampler_mip_properties_t> =
+        unsafe { find_in_chain(chain, UR_STRUCTURE_TYPE_EXP_SAMPLER_MIP_PROPERTIES) };
+    // SAFETY: the chain is valid, and the structure's type is the one that this `stype` names.
+    let cubemap: Option<&ur_exp_sampler_cubemap_properties_t> =
+        unsafe { find_in_chain(chain, UR_STRUCTURE_TYPE_EXP_SAMPLER_CUBEMAP_PROPERTIES) };
     let [x, y, z] = modes.map_or([description.addressingMode; 3], |modes| modes.addrModes);
 
     let mut sampler = bindless::Sampler::default();

@@ -157,10 +157,11 @@ pub(crate) fn not_allocated(address: Address) -> Failure {
 /// A pointer from the application, and what is known of the memory that it points into.
 pub(crate) struct UsmPointer<D: Driver> {
     address: Address,
-    target: Target<D>,
+    pointee: Pointee<D>,
 }
 
-enum Target<D: Driver> {
+/// What is known of the memory that a pointer points into.
+enum Pointee<D: Driver> {
     /// An allocation of the context that the command is for.
     Allocation(Allocation<D>),
     /// An allocation of which only the kind and the bounds are known.
@@ -172,31 +173,31 @@ enum Target<D: Driver> {
 impl<D: Driver> UsmPointer<D> {
     /// Looks an address up for a command that is submitted in `context`.
     pub fn for_submission(context: &Arc<rt::Context<D>>, address: Address) -> Self {
-        let target = Allocations::<D>::get().find(address, |allocation| {
+        let pointee = Allocations::<D>::get().find(address, |allocation| {
             if Arc::ptr_eq(allocation.context(), context) {
-                Target::Allocation(allocation.clone())
+                Pointee::Allocation(allocation.clone())
             } else {
-                Target::Region(allocation.region())
+                Pointee::Region(allocation.region())
             }
         });
-        Self { address, target: target.unwrap_or(Target::Unknown) }
+        Self { address, pointee: pointee.unwrap_or(Pointee::Unknown) }
     }
 
     /// Looks an address up without holding on to its allocation. A graph that held the allocation
     /// would keep the memory after the application has freed it.
     pub fn unheld(address: Address) -> Self {
         let region = Allocations::<D>::get().find(address, Allocation::region);
-        Self { address, target: region.map_or(Target::Unknown, Target::Region) }
+        Self { address, pointee: region.map_or(Pointee::Unknown, Pointee::Region) }
     }
 
     /// Looks an address up for a prefetch or advice, which the vendor's own shared memory takes too.
     pub fn for_hint(address: Address) -> Result<Self> {
         let mut pointer = Self::unheld(address);
-        if matches!(pointer.target, Target::Unknown)
+        if matches!(pointer.pointee, Pointee::Unknown)
             && let Some(foreign) = ForeignMemory::<D>::at(address)?
             && foreign.region.contains(address)
         {
-            pointer.target = Target::Region(foreign.region);
+            pointer.pointee = Pointee::Region(foreign.region);
         }
         Ok(pointer)
     }
@@ -206,12 +207,12 @@ impl<D: Driver> UsmPointer<D> {
     /// # Safety
     /// The memory is valid until the commands that use the span are done.
     pub unsafe fn span(&self, size: usize) -> Result<Span<'_, D>> {
-        let (whole, first) = match &self.target {
-            Target::Allocation(allocation) => (allocation.span(), allocation.address()),
+        let (whole, first) = match &self.pointee {
+            Pointee::Allocation(allocation) => (allocation.span(), allocation.address()),
             // SAFETY: the caller promises that the memory stays valid.
-            Target::Region(region) => (unsafe { Span::of_region(*region) }, region.address),
+            Pointee::Region(region) => (unsafe { Span::of_region(*region) }, region.address),
             // SAFETY: the caller promises that the memory stays valid.
-            Target::Unknown => return Ok(unsafe { Span::raw(self.address, size) }),
+            Pointee::Unknown => return Ok(unsafe { Span::raw(self.address, size) }),
         };
         Ok(whole.slice(self.address.0 - first.0, size)?)
     }

@@ -17,6 +17,12 @@ impl<T> Named<*const T> {
         self.optional_address().ok_or_else(|| Failure::null_pointer(self.name))
     }
 
+    /// Refuses a null pointer, for an array that UR requires even if it is empty.
+    #[inline]
+    pub fn non_null(self) -> Result<Self> {
+        if self.value.is_null() { Err(Failure::null_pointer(self.name)) } else { Ok(self) }
+    }
+
     #[inline]
     pub fn optional_address(self) -> Option<Address> {
         if self.value.is_null() { None } else { Some(Address::of(self.value)) }

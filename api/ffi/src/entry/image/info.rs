@@ -119,17 +119,6 @@ fn is_supported<D: Driver>(
     Ok(!is_unsampled && allows(ImageUse::Linear { pitch })?)
 }
 
-/// The reply to a query whose caller does not say how large its buffer is.
-pub(crate) struct UnsizedReply(Reply);
-
-take!([] UnsizedReply = |buffer: *mut c_void, size_out: *mut usize| {
-    if buffer.value.is_null() && size_out.value.is_null() {
-        return Err(Failure::null_pointer(buffer.name));
-    }
-    // SAFETY: under UR's contract each pointer is null or writable, the buffer for the answer's size.
-    UnsizedReply(unsafe { Reply::new(usize::MAX, buffer.value, Out::optional(size_out)) })
-});
-
 impl<D: Driver> Api<D> {
     pub fn urBindlessImagesImageGetInfoExp(
         _context: Borrowed<Context<D>>,
@@ -137,6 +126,9 @@ impl<D: Driver> Api<D> {
         query: u32,
         UnsizedReply(reply): UnsizedReply,
     ) -> Result {
+        if reply.is_unwanted() {
+            return Err(Failure::null_pointer("pPropValue"));
+        }
         let desc = *Bindless::<D>::get().image(memory)?.desc();
         // As upstream, give 0 for a side that the image lacks, and its layers as its depth.
         let [width, height, depth] = desc.vendor_extent();
