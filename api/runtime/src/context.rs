@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use urtick_driver::{Address, Driver, ErrorKind, MemoryKind, Region, Result, ensure, error};
 
 use crate::queue::observe::{CallKind, SlowCall};
-use crate::sync::{Mutex, Rank};
+use crate::sync::{Mutex, Rank, WeakList};
 use crate::timing::TimingUser;
 use crate::{Device, MemoryPool};
 
@@ -20,7 +20,7 @@ type ForeignMemory<'a, D> = (&'a Arc<Device<D>>, Region);
 pub struct Context<D: Driver> {
     devices: Vec<Arc<Device<D>>>,
     default_pool: Arc<MemoryPool<D>>,
-    other_pools: Mutex<Vec<Weak<MemoryPool<D>>>>,
+    other_pools: WeakList<MemoryPool<D>>,
     /// The first addresses of the ranges that [`pin`](Self::pin) has pinned, and for which device.
     pinned: Mutex<BTreeMap<Address, Arc<Device<D>>>>,
     _timing_users: Vec<TimingUser<D>>,
@@ -43,7 +43,7 @@ impl<D: Driver> Context<D> {
         Ok(Arc::new(Self {
             devices: devices.to_vec(),
             default_pool: Arc::new(MemoryPool::for_devices(devices, pool_options)),
-            other_pools: Mutex::new(Rank::Leaf, Vec::new()),
+            other_pools: WeakList::new(),
             pinned: Mutex::new(Rank::Leaf, BTreeMap::new()),
             _timing_users: devices.iter().map(|device| TimingUser::new(&device.timing)).collect(),
         }))
@@ -128,15 +128,12 @@ impl<D: Driver> Context<D> {
     }
 
     pub(crate) fn add_pool(&self, pool: &Arc<MemoryPool<D>>) {
-        let mut pools = self.other_pools.lock();
-        pools.retain(|pool| pool.strong_count() > 0);
-        pools.push(Arc::downgrade(pool));
+        self.other_pools.add(pool);
     }
 
     /// All of the context's pools.
     pub(crate) fn pools(&self) -> impl Iterator<Item = Arc<MemoryPool<D>>> + use<D> {
-        let others: Vec<_> = self.other_pools.lock().iter().filter_map(Weak::upgrade).collect();
-        others.into_iter().chain([Arc::clone(&self.default_pool)])
+        self.other_pools.live().into_iter().chain([Arc::clone(&self.default_pool)])
     }
 
     /// Calls `allocate`, which takes memory from the driver. If there is too little, it is called

@@ -5,7 +5,7 @@ mod wait;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use urtick_driver::sensors::Sensors;
@@ -19,7 +19,7 @@ use crate::kernel::LocalMemoryCap;
 use crate::queue::observe::{CallKind, Detail, Observer, SlowCall};
 use crate::queue::{Fault, QueueCore};
 use crate::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use crate::sync::{self, Mutex, OnceCell, Rank};
+use crate::sync::{self, Mutex, OnceCell, Rank, WeakList};
 use crate::timing::{
     ActivityTimer, ActivityUse, ClockStats, DeviceListener, DeviceTiming, TimingOptions,
 };
@@ -53,7 +53,7 @@ pub struct Device<D: Driver> {
     /// The ranges that the runtime has had the driver allocate or pin, to tell that memory from
     /// the application's own allocations.
     pub(crate) own_blocks: Mutex<BTreeMap<Address, Region>>,
-    queues: Mutex<Vec<Weak<QueueCore<D>>>>,
+    queues: WeakList<QueueCore<D>>,
     pub(crate) active_queues: ActiveQueues<D>,
     /// The work of queues whose wait failed when they were closed. The next free waits for it.
     untracked_work: AbandonedWork,
@@ -84,7 +84,7 @@ impl<D: Driver> Device<D> {
             queued_time,
             allocator: Allocator::default(),
             own_blocks: Mutex::new(Rank::Leaf, BTreeMap::new()),
-            queues: Mutex::new(Rank::Leaf, Vec::new()),
+            queues: WeakList::new(),
             active_queues: ActiveQueues::new(),
             untracked_work: AbandonedWork::new(),
             work_behind_capture: AbandonedWork::new(),
@@ -97,7 +97,8 @@ impl<D: Driver> Device<D> {
     /// Begins to take times from activity records, for the observer if that wants each command, and
     /// `for_events` too. The error says why there are no records.
     pub(crate) fn start_activity(&mut self, for_events: bool) -> Result<()> {
-        let observer = self.observer.clone().filter(|it| it.detail() == Detail::EachCommand);
+        let observer =
+            self.observer.clone().filter(|observer| observer.detail() == Detail::EachCommand);
         let listener = observer.map(|observer| observer as Arc<dyn DeviceListener>);
         let started = ActivityTimer::start(&self.timing, ActivityUse { for_events, listener });
         self.no_activity = started.as_ref().err().cloned();
@@ -158,7 +159,7 @@ impl<D: Driver> Device<D> {
         if let Some(fault) = self.fault.get() {
             return Some(fault);
         }
-        let fault = self.driver.with_relaxed_capture(|| Fault::find(&self.queues()))?;
+        let fault = self.driver.with_relaxed_capture(|| Fault::find(&self.queues.live()))?;
         Some(self.fault.get_or_init(|| fault))
     }
 
@@ -191,7 +192,8 @@ impl<D: Driver> Device<D> {
 
     /// Lets the device's kernels use another device's memory, or stops them. Copies work either way.
     pub fn set_peer_access(&self, peer: &Self, enabled: bool) -> Result<()> {
-        let (name, peer_name) = (&self.info().name, &peer.info().name);
+        let name = &self.info().name;
+        let peer_name = &peer.info().name;
         let is_reachable = self.peer_link(peer)?.access;
         ensure!(is_reachable, Unsupported, "{name} cannot reach the memory of {peer_name}");
         let _call = SlowCall::begin(self, CallKind::SetUp);
@@ -273,15 +275,7 @@ impl<D: Driver> Device<D> {
 
     pub(crate) fn add_queue(&self, queue: &Arc<QueueCore<D>>) {
         self.active_queues.insert(queue);
-        let mut queues = self.queues.lock();
-        if queues.len() == queues.capacity() {
-            queues.retain(|queue| queue.strong_count() > 0);
-        }
-        queues.push(Arc::downgrade(queue));
-    }
-
-    fn queues(&self) -> Vec<Arc<QueueCore<D>>> {
-        self.queues.lock().iter().filter_map(Weak::upgrade).collect()
+        self.queues.add(queue);
     }
 }
 

@@ -46,7 +46,7 @@ impl<D: Driver> Device<D> {
     /// Waits for all commands that were submitted to any of the device's queues before the call.
     pub fn wait(&self) -> Result<()> {
         host_task::check_may_wait_for_device(&*self.driver)?;
-        let queues = self.queues();
+        let queues = self.queues.live();
         let _blocked = self.begin_wait(&queues);
         queues.iter().try_for_each(|queue| queue.wait_for_streams())
     }
@@ -81,7 +81,7 @@ impl<D: Driver> Device<D> {
             Ok(is_done) => is_done,
             Err(cause) => cause.kind() == ErrorKind::DeviceLost,
         };
-        self.driver.with_relaxed_capture(|| self.queues().iter().all(is_idle))
+        self.driver.with_relaxed_capture(|| self.queues.live().iter().all(is_idle))
     }
 
     /// Waits for the commands of all queues. This disturbs no capture of the application's, unless a

@@ -64,7 +64,7 @@ impl<D: Driver> Chain<'_, D> {
 struct Appended {
     node: Node,
     /// An error if only a part of the command could be added.
-    is_whole: Result<()>,
+    outcome: Result<()>,
 }
 
 impl<D: Driver> Graph<D> {
@@ -82,7 +82,7 @@ impl<D: Driver> Graph<D> {
         let (job, uses) = self.prepare_node(&command)?;
         let body = job.as_ref().map_or(Body::Nothing, Body::Job);
         let appended = self.append(&body, uses, after, events)?;
-        appended.is_whole.map(|()| appended.node)
+        appended.outcome.map(|()| appended.node)
     }
 
     /// Adds all that another graph has, as one command that follows `after`. The child must not be
@@ -96,7 +96,7 @@ impl<D: Driver> Graph<D> {
         let (uses, events) = child.claim_as_child()?;
         let events: Vec<_> = events.iter().collect();
         match self.append(&Body::Child(&*child.native), uses, after, &events) {
-            Ok(appended) => appended.is_whole.map(|()| appended.node),
+            Ok(appended) => appended.outcome.map(|()| appended.node),
             Err(cause) => {
                 child.state.lock().is_child = false;
                 Err(cause)
@@ -177,10 +177,10 @@ impl<D: Driver> Graph<D> {
 
         // If only a part of the command gets into the driver's graph, the command is recorded all the
         // same, so that the graph keeps what that part uses.
-        let is_whole = chain.add_body(body);
+        let outcome = chain.add_body(body);
         let last_work = match chain.last {
             Some(last) => last,
-            None => is_whole.clone().and_then(|()| chain.add(Work::Nothing))?,
+            None => outcome.clone().and_then(|()| chain.add(Work::Nothing))?,
         };
 
         let mut last = last_work;
@@ -203,7 +203,7 @@ impl<D: Driver> Graph<D> {
         state.nodes.push(RecordedNode { last, kernel, timed_index, uses, waits, signal: None });
         state.note_needs(node);
         self.node_count.store(state.nodes.len(), Relaxed);
-        Ok(Appended { node, is_whole })
+        Ok(Appended { node, outcome })
     }
 
     /// The nodes that a new node follows, each once.

@@ -5,8 +5,8 @@ use std::slice;
 use std::sync::Arc;
 
 use urtick_driver::{
-    ALLOCATION_ALIGNMENT, Address, Driver, Error, ErrorKind, MemoryKind, Region, Result, ensure,
-    error,
+    ALLOCATION_ALIGNMENT, Address, DeviceInfo, Driver, Error, ErrorKind, MemoryKind, Region,
+    Result, ensure, error,
 };
 
 use super::block::Block;
@@ -18,7 +18,7 @@ use crate::queue::SubmittedCommand;
 use crate::queue::observe::MemoryCall;
 use crate::queue::observe::facts::{AllocationId, Purpose};
 use crate::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use crate::{Command, Context, Device, Event, Queue, Request, Span};
+use crate::{Context, Device, Queue, Span};
 
 /// The limit on host and shared memory, which only keeps the arithmetic on sizes from overflowing.
 const MAX_HOST_SIZE: u64 = 1 << 62;
@@ -49,6 +49,7 @@ enum Client<'a, D: Driver> {
     Buffer,
 }
 
+/// Where an allocation's memory came from, and so where it goes back to.
 enum Origin<D: Driver> {
     Pool {
         pool: Arc<MemoryPool<D>>,
@@ -98,6 +99,17 @@ impl<D: Driver> Allocation<D> {
         Self::allocate(context.pool(), context, device, MemoryKind::Device, size, 1, Client::Buffer)
     }
 
+    /// Allocates memory for a queue's later commands. They have to follow its
+    /// [last use](Self::last_use_mut), if it has one.
+    pub(super) fn for_queue(
+        pool: &Arc<MemoryPool<D>>,
+        queue: &Queue<D>,
+        kind: MemoryKind,
+        size: usize,
+    ) -> Result<Self> {
+        Self::allocate(pool, queue.context(), queue.device(), kind, size, 1, Client::Queue(queue))
+    }
+
     fn allocate(
         pool: &Arc<MemoryPool<D>>,
         context: &Arc<Context<D>>,
@@ -108,18 +120,7 @@ impl<D: Driver> Allocation<D> {
         client: Client<'_, D>,
     ) -> Result<Self> {
         context.index_of(device)?;
-        let is_power_of_two = alignment.is_power_of_two();
-        ensure!(is_power_of_two, InvalidValue, "alignment {alignment} is no power of two");
-        let info = device.info();
-        let max_size = if kind == MemoryKind::Device { info.global_memory } else { MAX_HOST_SIZE };
-        ensure!(
-            (1..=max_size).contains(&(size as u64)),
-            InvalidSize,
-            "cannot allocate {size} bytes: the size must be from 1 to {max_size}"
-        );
-        let is_supported = kind != MemoryKind::Shared || info.can.shared_memory;
-        ensure!(is_supported, Unsupported, "{} has no shared memory", info.name);
-
+        check_request(device.info(), kind, size, alignment)?;
         let (queue, purpose) = match client {
             Client::Application => (None, Purpose::Usm),
             Client::Queue(queue) => (Some(queue), Purpose::Usm),
@@ -134,12 +135,7 @@ impl<D: Driver> Allocation<D> {
         let mut taken = None;
         if padding > 0 && !pool.options().is_pooled(kind, size) {
             // Drivers often align to more than they promise, and padding would hide the true bounds.
-            let exact = take(size)?;
-            if exact.slot.address.0.is_multiple_of(alignment) {
-                taken = Some(exact);
-            } else {
-                pool.give_back(exact.slot, exact.previous_use, false);
-            }
+            taken = keep_if_aligned(pool, take(size)?, alignment);
         }
         let TakenSlot { slot, previous_use } = match taken {
             Some(taken) => taken,
@@ -271,12 +267,38 @@ impl<D: Driver> Allocation<D> {
 
     /// Where the slot's last user is kept. There is no such place while the allocation has a clone,
     /// which could be used later still.
-    fn last_use_mut(&mut self) -> Option<&mut Option<SubmittedCommand<D>>> {
+    pub(super) fn last_use_mut(&mut self) -> Option<&mut Option<SubmittedCommand<D>>> {
         match &mut Arc::get_mut(&mut self.0)?.origin {
             Origin::Pool { last_use, .. } => Some(last_use),
             Origin::Adopted(_) => None,
         }
     }
+}
+
+fn check_request(info: &DeviceInfo, kind: MemoryKind, size: usize, alignment: usize) -> Result<()> {
+    ensure!(alignment.is_power_of_two(), InvalidValue, "alignment {alignment} is no power of two");
+    let max_size = if kind == MemoryKind::Device { info.global_memory } else { MAX_HOST_SIZE };
+    ensure!(
+        (1..=max_size).contains(&(size as u64)),
+        InvalidSize,
+        "cannot allocate {size} bytes: the size must be from 1 to {max_size}"
+    );
+    let is_supported = kind != MemoryKind::Shared || info.can.shared_memory;
+    ensure!(is_supported, Unsupported, "{} has no shared memory", info.name);
+    Ok(())
+}
+
+/// Returns a slot that has the alignment, and gives any other back to its pool.
+fn keep_if_aligned<D: Driver>(
+    pool: &MemoryPool<D>,
+    taken: TakenSlot<D>,
+    alignment: usize,
+) -> Option<TakenSlot<D>> {
+    if taken.slot.address.0.is_multiple_of(alignment) {
+        return Some(taken);
+    }
+    pool.give_back(taken.slot, taken.previous_use, false);
+    None
 }
 
 /// GPU drivers have one error code for running out of any memory. This says if it was the host's.
@@ -313,56 +335,5 @@ impl<D: Driver> fmt::Debug for Allocation<D> {
             .field("address", &format_args!("{:#x}", self.address().0))
             .field("size", &self.size())
             .finish_non_exhaustive()
-    }
-}
-
-impl<D: Driver> Queue<D> {
-    /// Allocates memory for commands that follow this one. It may be memory that an earlier
-    /// [`free`](Self::free) of this queue gives back, whether or not that free is done.
-    pub fn allocate(
-        &self,
-        pool: &Arc<MemoryPool<D>>,
-        kind: MemoryKind,
-        size: usize,
-        request: Request<'_, D>,
-    ) -> Result<(Allocation<D>, Option<Event<D>>)> {
-        let mut allocation = Allocation::allocate(
-            pool,
-            self.context(),
-            self.device(),
-            kind,
-            size,
-            1,
-            Client::Queue(self),
-        )?;
-        let earlier_free =
-            allocation.last_use_mut().and_then(Option::take).map(Event::without_times);
-        let mut after = request.after.to_vec();
-        after.extend(&earlier_free);
-        let event = self.enqueue(Command::nothing(), Request { after: &after, ..request })?;
-        Ok((allocation, event))
-    }
-
-    /// Gives memory back to its pool, without blocking, once the wait list is done or, if that is
-    /// empty, all earlier commands of the queue.
-    ///
-    /// This blocks for adopted memory, and if the memory's context does not have the queue's device.
-    pub fn free(
-        &self,
-        mut allocation: Allocation<D>,
-        request: Request<'_, D>,
-    ) -> Result<Option<Event<D>>> {
-        let wants_event = request.event;
-        let event = self.enqueue_for_event(Command::join(), request)?;
-        if let Some(session) = event.captured().and_then(|command| command.session()) {
-            // Each launch of the graph uses the memory again.
-            session.keep_alive(Arc::new(allocation));
-        } else if allocation.context().index_of(self.device()).is_err() {
-            // A pool takes its own devices' being idle to mean that all of its frees are done.
-            event.wait()?;
-        } else if let Some(last_use) = allocation.last_use_mut() {
-            *last_use = event.submitted().cloned();
-        }
-        Ok(wants_event.then_some(event))
     }
 }

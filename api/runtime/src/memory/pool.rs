@@ -311,10 +311,10 @@ impl<D: Driver> MemoryPool<D> {
     /// Marks the retired slots as free if each device `is_idle`.
     fn reclaim_if(&self, is_idle: impl Fn(&Device<D>) -> bool) {
         // Idle devices say nothing of slots that are retired while they are asked.
-        let epoch = self.state.lock().retired.end_epoch();
+        let generation = self.state.lock().retired.end_generation();
         if self.devices.iter().all(|device| is_idle(device)) {
             let State { retired, slabs, .. } = &mut *self.state.lock();
-            retired.take_up_to(epoch, |slot| slabs.mark_free(slot));
+            retired.take_up_to(generation, |slot| slabs.mark_free(slot));
         }
     }
 

@@ -12,16 +12,16 @@ use super::slabs::{SizeClass, Slot};
 use crate::Queue;
 use crate::queue::SubmittedCommand;
 
-/// A moment in the order in which slots are retired.
+/// The slots that were retired between two looks at whether the devices are idle.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Epoch(u64);
+pub(super) struct Generation(u64);
 
 /// A slot that a queue has freed.
 pub(super) struct FreedSlot<D: Driver> {
     pub slot: Slot,
     /// No work after this command uses the slot.
     pub last_use: SubmittedCommand<D>,
-    epoch: Epoch,
+    generation: Generation,
 }
 
 /// A size class, and the address of a stream's timeline.
@@ -29,17 +29,22 @@ type ClassAndStream = (SizeClass, Address);
 
 pub(super) struct RetiredSlots<D: Driver> {
     /// The slots that any work submitted before their retirement may use, oldest first.
-    dropped: VecDeque<(Epoch, Slot)>,
+    dropped: VecDeque<(Generation, Slot)>,
     dropped_bytes: usize,
     /// The slots whose last user is known. A stream finishes its commands in order, so each list is
     /// examined only up to its first slot in use. No list is empty.
     freed: BTreeMap<ClassAndStream, VecDeque<FreedSlot<D>>>,
-    now: Epoch,
+    now: Generation,
 }
 
 impl<D: Driver> RetiredSlots<D> {
     pub fn new() -> Self {
-        Self { dropped: VecDeque::new(), dropped_bytes: 0, freed: BTreeMap::new(), now: Epoch(0) }
+        Self {
+            dropped: VecDeque::new(),
+            dropped_bytes: 0,
+            freed: BTreeMap::new(),
+            now: Generation(0),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -51,24 +56,24 @@ impl<D: Driver> RetiredSlots<D> {
         self.dropped_bytes
     }
 
-    /// Ends the present epoch and returns it. Slots that are retired from now on are of a later one.
-    pub fn end_epoch(&mut self) -> Epoch {
+    /// Ends the present generation and returns it. Slots that are retired from now on are of a later one.
+    pub fn end_generation(&mut self) -> Generation {
         let ended = self.now;
-        self.now = Epoch(ended.0 + 1);
+        self.now = Generation(ended.0 + 1);
         ended
     }
 
     /// Retires a slot that only work up to `last_use` uses, or without that any work so far.
     pub fn add(&mut self, slot: Slot, last_use: Option<SubmittedCommand<D>>) {
-        let epoch = self.now;
+        let generation = self.now;
         let Some(last_use) = last_use else {
-            self.dropped.push_back((epoch, slot));
+            self.dropped.push_back((generation, slot));
             self.dropped_bytes += slot.class.size;
             return;
         };
         let stream = Address::of(Arc::as_ptr(&last_use.point.timeline));
         let list = self.freed.entry((slot.class, stream)).or_default();
-        list.push_back(FreedSlot { slot, last_use, epoch });
+        list.push_back(FreedSlot { slot, last_use, generation });
     }
 
     /// Takes a slot of a size class that `queue` has freed, whether or not that free is done.
@@ -91,13 +96,14 @@ impl<D: Driver> RetiredSlots<D> {
         self.take_freed_while(is_done, reuse);
     }
 
-    /// Gives `reuse` all slots that were retired up to the end of an epoch.
-    pub fn take_up_to(&mut self, last: Epoch, mut reuse: impl FnMut(Slot)) {
-        while let Some((_, slot)) = self.dropped.pop_front_if(|(epoch, _)| *epoch <= last) {
+    /// Gives `reuse` all slots that were retired up to the end of a generation.
+    pub fn take_up_to(&mut self, last: Generation, mut reuse: impl FnMut(Slot)) {
+        while let Some((_, slot)) = self.dropped.pop_front_if(|(generation, _)| *generation <= last)
+        {
             self.dropped_bytes -= slot.class.size;
             reuse(slot);
         }
-        self.take_freed_while(|freed| freed.epoch <= last, reuse);
+        self.take_freed_while(|freed| freed.generation <= last, reuse);
     }
 
     fn take_freed_while(

@@ -3,13 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use bytemuck::Pod;
 use urtick_driver::{Address, Advice, Driver, MemoryKind, Region, Result, ensure, error};
 
 use crate::command::SubmitContext;
-use crate::queue::QueueCore;
 use crate::queue::observe::facts::Residence;
-use crate::{Access, Allocation, Buffer, Command, Context, Device, Event, Queue, Request};
+use crate::{Access, Allocation, Buffer, Device};
 
 /// A range of bytes for a command to use.
 pub struct Span<'a, D: Driver> {
@@ -190,7 +188,12 @@ impl<'a, D: Driver> Span<'a, D> {
         self.address_on(submit_context.device)
     }
 
-    fn device(self) -> Option<&'a Arc<Device<D>>> {
+    pub(super) fn is_of_buffer(self) -> bool {
+        matches!(self.base, Base::Buffer(_))
+    }
+
+    /// The device that the span's memory was allocated for, if the span is of an allocation.
+    pub(super) fn device(self) -> Option<&'a Arc<Device<D>>> {
         match self.base {
             Base::Allocation(allocation) => Some(allocation.device()),
             Base::Raw(..) | Base::Buffer(_) => None,
@@ -216,43 +219,5 @@ impl<D: Driver> fmt::Debug for Span<'_, D> {
             .field("offset", &self.offset)
             .field("size", &self.size)
             .finish()
-    }
-}
-
-impl<D: Driver> Context<D> {
-    /// Copies between two spans of one size, outside of any queue, and waits for it. Neither span may
-    /// be of a buffer.
-    pub fn copy(&self, to: Span<'_, D>, from: Span<'_, D>) -> Result<()> {
-        let has_buffer = [to, from].iter().any(|span| matches!(span.base, Base::Buffer(_)));
-        ensure!(!has_buffer, InvalidValue, "a buffer is copied only on a queue");
-        let device = to.device().or(from.device()).unwrap_or_else(|| self.any_device());
-        let copy = Command::copy(to, from);
-        QueueCore::run_alone(device, copy.prepare(&mut SubmitContext::new(self, device))?)
-    }
-}
-
-impl<D: Driver> Queue<D> {
-    /// Copies from the program's own memory into a span of the same size, and waits for it.
-    pub fn write<T: Pod>(
-        &self,
-        to: Span<'_, D>,
-        from: &[T],
-        after: &[&Event<D>],
-    ) -> Result<Event<D>> {
-        // SAFETY: the copy only reads the slice, and is over before the borrow ends.
-        let from = unsafe { Span::raw(Address::of(from.as_ptr()), size_of_val(from)) };
-        self.enqueue_for_event(Command::copy(to, from), Request::after(after).with_blocking(true))
-    }
-
-    /// Copies a span into as much of the program's own memory, and waits for it.
-    pub fn read<T: Pod>(
-        &self,
-        to: &mut [T],
-        from: Span<'_, D>,
-        after: &[&Event<D>],
-    ) -> Result<Event<D>> {
-        // SAFETY: any bytes are a valid `T`, and the copy is over before the borrow ends.
-        let to = unsafe { Span::raw(Address::of(to.as_mut_ptr()), size_of_val(to)) };
-        self.enqueue_for_event(Command::copy(to, from), Request::after(after).with_blocking(true))
     }
 }

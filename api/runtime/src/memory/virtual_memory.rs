@@ -4,90 +4,16 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use urtick_driver::{Address, Driver, Error, MemoryKind, Protection, Result, ensure, error};
+use urtick_driver::{Address, Driver, Error, Protection, Result, ensure, error};
 
+use super::physical::{PhysicalMemory, check_pages};
 use crate::device::drop_when_idle;
-use crate::queue::observe::facts::{AllocationId, Purpose};
-use crate::queue::observe::{CallKind, MemoryCall, SlowCall};
+use crate::queue::observe::{CallKind, SlowCall};
 use crate::sync::{Mutex, Rank};
 use crate::{Context, Device};
 
 /// The size of the smallest page of any host, in which reservations are counted.
 const HOST_PAGE: usize = 4096;
-
-/// Checks that `size` is a whole number of pages, and that each of `starts` begins a page.
-fn check_pages(page: usize, size: usize, starts: &[usize]) -> Result<()> {
-    let is_whole = size > 0 && size.is_multiple_of(page);
-    ensure!(is_whole, InvalidSize, "{size} bytes are not whole pages of {page}");
-    let fits = |start: &usize| start.is_multiple_of(page) && start.checked_add(size).is_some();
-    let all_fit = starts.iter().all(fits);
-    ensure!(all_fit, InvalidValue, "an address or offset is not that of a page of {page} bytes");
-    Ok(())
-}
-
-impl<D: Driver> Device<D> {
-    /// The least and the recommended multiple for the addresses and sizes of virtual memory.
-    pub fn granularity(&self) -> Result<[usize; 2]> {
-        let info = self.info();
-        ensure!(info.can.virtual_memory, Unsupported, "{} has no virtual memory", info.name);
-        self.open()?.granularity()
-    }
-
-    /// Calls [`check_pages`] with the device's least granularity.
-    fn check_pages(&self, size: usize, starts: &[usize]) -> Result<()> {
-        let [page, _] = self.granularity()?;
-        check_pages(page, size, starts)
-    }
-}
-
-/// Memory of a device that has no address until it is mapped.
-pub struct PhysicalMemory<D: Driver> {
-    native: D::Physical,
-    device: Arc<Device<D>>,
-    size: usize,
-    /// The observer's number for the allocation, if it was told of it.
-    reported_as: Option<AllocationId>,
-}
-
-impl<D: Driver> PhysicalMemory<D> {
-    /// Allocates a multiple of the device's granularity.
-    pub fn new(context: &Context<D>, device: &Arc<Device<D>>, size: usize) -> Result<Self> {
-        context.index_of(device)?;
-        device.check_pages(size, &[])?;
-        let call = MemoryCall::begin_allocation(device);
-        let _call = SlowCall::begin(device, CallKind::Allocate);
-        let native = context.allocate_or_trim(|| device.driver.create_physical(size))?;
-        let reported_as =
-            call.map(|call| call.allocated(MemoryKind::Device, size, Purpose::Physical));
-        Ok(Self { native, device: Arc::clone(device), size, reported_as })
-    }
-
-    /// The device that the memory is on.
-    pub fn device(&self) -> &Arc<Device<D>> {
-        &self.device
-    }
-
-    /// The size in bytes.
-    pub fn size(&self) -> usize {
-        self.size
-    }
-}
-
-impl<D: Driver> Drop for PhysicalMemory<D> {
-    fn drop(&mut self) {
-        // `native` frees the memory when it is dropped, right after this.
-        MemoryCall::free(&self.device, self.reported_as, || ());
-    }
-}
-
-impl<D: Driver> fmt::Debug for PhysicalMemory<D> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PhysicalMemory")
-            .field("device", &self.device)
-            .field("size", &self.size)
-            .finish_non_exhaustive()
-    }
-}
 
 /// Reserved addresses of a context, and what is mapped at them. Commands name that memory with
 /// [`Span::raw`](crate::Span::raw). Dropping this unmaps and frees what is left.
@@ -195,14 +121,14 @@ impl<D: Driver> State<D> {
     }
 }
 
-/// Unmaps and frees what is left. The owner has waited for the work on the context's devices.
+/// Unmaps and frees what is left. [`AddressSpace`] has waited for the work on the context's devices.
 impl<D: Driver> Drop for State<D> {
     fn drop(&mut self) {
         // These calls fail only if the device is lost, or its driver has shut down.
         for Extent { first, size, owner: memory } in self.mappings.values() {
-            let _call = SlowCall::begin(&memory.device, CallKind::Free);
+            let _call = SlowCall::begin(memory.device(), CallKind::Free);
             // SAFETY: the extent is one whole mapping, and no work uses it any more.
-            let _ = unsafe { memory.device.driver.unmap(*first, *size) };
+            let _ = unsafe { memory.device().driver.unmap(*first, *size) };
         }
         for Extent { first, owner, .. } in self.reservations.values() {
             // SAFETY: the extent is one whole reservation, and all mappings are gone.
@@ -259,9 +185,9 @@ impl<D: Driver> AddressSpace<D> {
         offset: usize,
         protection: Protection,
     ) -> Result<()> {
-        self.context.index_of(&memory.device)?;
-        memory.device.check_pages(size, &[first.0, offset])?;
-        let available = memory.size;
+        self.context.index_of(memory.device())?;
+        memory.device().check_pages(size, &[first.0, offset])?;
+        let available = memory.size();
         ensure!(
             offset + size <= available,
             InvalidSize,
@@ -272,10 +198,10 @@ impl<D: Driver> AddressSpace<D> {
             return Err(range_is_not("reserved", first, size));
         }
         state.check_unmapped(first, size)?;
-        let _call = SlowCall::begin(&memory.device, CallKind::Allocate);
+        let _call = SlowCall::begin(memory.device(), CallKind::Allocate);
         // SAFETY: the addresses are reserved and unmapped, and the memory is large enough, as was
         // just checked.
-        unsafe { memory.device.driver.map(first, size, &memory.native, offset) }?;
+        unsafe { memory.device().driver.map(first, size, &memory.native, offset) }?;
         state.mappings.insert(first, Extent { first, size, owner: Arc::clone(memory) });
         drop(state);
 
@@ -300,7 +226,7 @@ impl<D: Driver> AddressSpace<D> {
         }
         for Extent { first, size, owner: memory } in mappings {
             // SAFETY: the extent is one whole mapping, and the work that could use it is done.
-            unsafe { memory.device.driver.unmap(first, size) }?;
+            unsafe { memory.device().driver.unmap(first, size) }?;
             state.mappings.remove(&first);
             state.set_protection(first, size, Protection::NoAccess);
         }
@@ -312,7 +238,7 @@ impl<D: Driver> AddressSpace<D> {
     pub fn protect(&self, first: Address, size: usize, protection: Protection) -> Result<()> {
         let mut state = self.state.lock();
         for mapping in state.mappings_of(first, size)? {
-            let owner = &mapping.owner.device;
+            let owner = mapping.owner.device();
             let part_first = mapping.first.max(first);
             let part_size = mapping.end().min(first + size).0 - part_first.0;
             owner.check_pages(part_size, &[part_first.0])?;
@@ -334,7 +260,7 @@ impl<D: Driver> AddressSpace<D> {
     pub fn check_reach(&self, first: Address, size: usize) -> Result<()> {
         let mappings = self.state.lock().mappings_of(first, size)?;
         for mapping in mappings {
-            let owner = &mapping.owner.device;
+            let owner = mapping.owner.device();
             for (index, user) in self.context.devices().iter().enumerate() {
                 let user_name = &user.info().name;
                 let owner_name = &owner.info().name;

@@ -1,8 +1,8 @@
-//! A lock that is cheaper than others to let go of, for the way of every command.
+//! A lock that is cheap to release, for the path that every command takes.
 //!
 //! A lock that wakes its waiters needs an atomic exchange to be released, which takes about 10 ns on a
-//! Xeon. This one is released by a plain store, and its waiters keep looking instead. So it suits a lock
-//! that is held briefly, or that threads seldom want at the same time.
+//! Xeon. This one is released by a plain store, and its waiters poll instead. So it suits a lock that is
+//! held briefly, or that threads seldom want at the same time.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use parking_lot::lock_api;
 
-/// How often a waiter looks before it begins to sleep between looks: for a few microseconds.
+/// How often a waiter polls before it begins to sleep between polls. That takes a few microseconds.
 const SPINS: u32 = 200;
 /// A waiter sleeps rather than yields, so that a holder of lower priority on its core can go on.
 const SLEEP: Duration = Duration::from_micros(20);

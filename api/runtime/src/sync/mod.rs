@@ -8,6 +8,7 @@ mod lock;
 #[cfg(shuttle)]
 mod model;
 mod rank;
+mod weak_list;
 
 #[cfg(not(shuttle))]
 use parking_lot as unranked;
@@ -31,6 +32,7 @@ pub(crate) use {
 pub use brief::BriefLock;
 pub(crate) use lock::{BriefMutex, Condvar, Mutex, MutexGuard, RwLock};
 pub(crate) use rank::{Rank, as_separate_thread, assert_no_lock_is_held};
+pub(crate) use weak_list::WeakList;
 
 /// A value with a cache line of its own, so that writing it slows no thread that uses its neighbours.
 #[derive(Default)]

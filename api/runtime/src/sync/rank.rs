@@ -7,8 +7,9 @@ use std::cell::Cell;
 /// A thread may wait for a lock only if all locks that it holds come earlier in this list. That
 /// rules out deadlocks between locks. Trying a lock, with or without a timeout, is always allowed.
 ///
-/// Not ranked are the two process-wide locks of `process.rs`, which are taken before all others, and
-/// the `OnceCell`s, whose initialisers never run the application's code or need their own cell.
+/// Not ranked are the process-wide locks: those of `process.rs` are taken before all others, and that
+/// of `ipc/event.rs` with no other. Nor are the `OnceCell`s, whose initialisers never run the
+/// application's code or need their own cell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Rank {
     /// Held for one round of a device's poller.

@@ -79,9 +79,9 @@ impl UsualLaunch {
     }
 }
 
-/// What is known of one interval between two markers, on the host's clock.
+/// An interval between two markers before it is trimmed, and the times of its calls, on the host's clock.
 #[derive(Clone, Copy)]
-pub(super) struct Observed {
+pub(super) struct RawInterval {
     pub content: Content,
     /// When the start marker was reached, or the submit time if that is later.
     pub start: Nanos,
@@ -91,7 +91,7 @@ pub(super) struct Observed {
     pub calls: CallTimes,
 }
 
-impl Observed {
+impl RawInterval {
     /// Whether the host may have made the interval longer than the work.
     #[inline]
     pub fn accuracy(self, calibration: Option<Calibration>) -> Accuracy {
@@ -125,16 +125,16 @@ impl Observed {
     }
 
     fn accuracy_without_calibration(self) -> Accuracy {
-        let mut host_time = self.time_in_calls();
+        let mut time_on_host = self.time_in_calls();
         let may_block = self.content != Content::OneKernel;
-        if may_block && host_time > MIN_BLOCKED_TIME && self.is_mostly_in_calls() {
+        if may_block && time_on_host > MIN_BLOCKED_TIME && self.is_mostly_in_calls() {
             return Accuracy::IncludesHostTime;
         }
         if self.end_was_reached_on_arrival() {
-            host_time = nanos(self.calls.end_recorded).min(self.end) - self.start;
+            time_on_host = nanos(self.calls.end_recorded).min(self.end) - self.start;
         }
         let limit = MAX_HOST_TIME.max((self.end - self.start) / NEGLIGIBLE_PART);
-        if host_time > limit { Accuracy::HeldUp } else { Accuracy::Exact }
+        if time_on_host > limit { Accuracy::HeldUp } else { Accuracy::Exact }
     }
 
     /// How much of the interval had passed when the work's calls returned.

@@ -1,4 +1,4 @@
-//! A device's pools of markers and streams, which are dear to create.
+//! A device's pools of markers and streams, which are expensive to create.
 
 use std::ops::Deref;
 use std::sync::Arc;

@@ -79,21 +79,27 @@ impl<D: Driver> Probe<D> {
             Start::Shared(marker) => Start::Shared(Arc::clone(marker)),
             Start::Earlier(point) => Start::Earlier(Arc::clone(point)),
         };
-        let (queued, end) = (self.queued.clone(), self.end.clone());
-        Self { queued, start, end, nodes: None, records: None, ..*self }
+        Self {
+            queued: self.queued.clone(),
+            start,
+            end: self.end.clone(),
+            nodes: None,
+            records: None,
+            ..*self
+        }
     }
 }
 
-/// Twice the markers of a whole step of a timeline.
-const ROOM: usize = 256;
+/// How many markers [`ReleasedMarkers`] holds inline: twice those of a whole step of a timeline.
+const INLINE_MARKERS: usize = 256;
 
 /// The markers of finished work, on their way back to the pool.
 ///
 /// They are collected under a timeline's lock and returned after it is released, because returning
 /// them can call the driver.
 pub(super) struct ReleasedMarkers<D: Driver> {
-    /// These are inline, so that submission allocates nothing.
-    reached: SmallVec<[Arc<Marker<D>>; ROOM]>,
+    /// Markers that the device has reached. They are inline, so that submission allocates nothing.
+    reached: SmallVec<[Arc<Marker<D>>; INLINE_MARKERS]>,
     /// Markers on the profiling stream, which the device may not have reached yet.
     queued: Vec<Arc<Marker<D>>>,
     nodes: Vec<NodeProbe<D>>,
@@ -127,7 +133,7 @@ impl<D: Driver> ReleasedMarkers<D> {
 
     /// Whether the markers of one more step might not fit without an allocation.
     pub fn is_half_full(&self) -> bool {
-        self.reached.len() >= ROOM / 2
+        self.reached.len() >= INLINE_MARKERS / 2
     }
 
     pub fn return_to_pool(&mut self, timing: &DeviceTiming<D>) {

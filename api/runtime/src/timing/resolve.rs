@@ -11,9 +11,9 @@ use urtick_driver::{Driver, HostTime, Result};
 
 use super::calibration::Trim;
 use super::clock::{Bounds, DeviceTime, Estimate, Floor, MAX_MARKER_LATENCY, Placed, place};
-use super::hold_up::{CallTimes, Observed};
+use super::hold_up::{CallTimes, RawInterval};
 use super::probe::{Probe, Start};
-use super::{Accuracy, Content, DeviceTiming, Interval, Nanos, NodeProbe, host_time, nanos};
+use super::{Accuracy, Content, DeviceTiming, Interval, Nanos, NodeProbe, nanos};
 
 /// The start of work that was read while the work still ran.
 ///
@@ -173,11 +173,14 @@ impl<D: Driver> DeviceTiming<D> {
                 calls_returned: HostTime::default(),
                 calls: CallTimes::default(),
             };
-            let (start, end) = (times[node.start], Some(times[node.end]));
-            let readings = Readings { start, end, early_estimate: None, enclosed };
+            let readings = Readings {
+                start: times[node.start],
+                end: Some(times[node.end]),
+                early_estimate: None,
+                enclosed,
+            };
             let (placed, _) = self.interval(&readings, bounds);
-            let (start, end) = (host_time(placed.start), host_time(placed.end.host));
-            intervals.push(Interval { start, end });
+            intervals.push(placed.interval());
         }
         Ok(intervals)
     }
@@ -209,7 +212,7 @@ impl<D: Driver> DeviceTiming<D> {
         let mut end = if readings.end.is_some() { end } else { start };
 
         let work = readings.enclosed;
-        let observed = Observed {
+        let raw = RawInterval {
             content: work.content,
             start: start.host.max(work.submit),
             end: end.host,
@@ -222,7 +225,7 @@ impl<D: Driver> DeviceTiming<D> {
 
         let placed = place(start, end, &bounds);
         self.clock.count_correction(&placed);
-        (placed, observed.accuracy(self.calibration()))
+        (placed, raw.accuracy(self.calibration()))
     }
 
     /// How much of each end of the interval between two markers is not the work's own.

@@ -104,16 +104,15 @@ impl Observer for DeviceTracer {
     fn work_completed(&self, work: CompletedWork) {
         let recorder = &self.tracer.recorder;
         let semaphore = convert::semaphore(work.operation);
-        match work.call.stack {
-            stack if semaphore.is_some() => {
-                let stack = stack.map(|stack| Fact::CalledWith(stack.0.get()));
-                recorder.push_command_after(
-                    stack.into_iter().chain(semaphore),
-                    &convert::command(work),
-                );
+        let stack = work.call.stack.map(|stack| stack.0.get());
+        let command = convert::command(work);
+        match (stack, semaphore) {
+            (_, Some(semaphore)) => {
+                let before = stack.map(Fact::CalledWith).into_iter().chain([semaphore]);
+                recorder.push_command_after(before, &command);
             }
-            Some(stack) => recorder.push_command(&convert::command(work), stack.0.get()),
-            None => recorder.push_fact(&convert::command(work)),
+            (Some(stack), None) => recorder.push_command(&command, stack),
+            (None, None) => recorder.push_fact(&command),
         }
         self.tracer.written.0.fetch_add(1, Relaxed);
     }

@@ -32,7 +32,8 @@ struct Sampler {
     sensors: Box<dyn Sensors>,
     /// The time of the latest reading, unless the capture has been off since.
     previous: Option<HostTime>,
-    /// The same for the latest reading that had the counter of energy, with its millijoules.
+    /// The time and the millijoules of the latest reading that had the counter of energy, unless the
+    /// capture has been off since.
     counter: Option<(HostTime, u64)>,
 }
 

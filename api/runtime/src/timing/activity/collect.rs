@@ -117,7 +117,7 @@ impl<D: Driver> Drop for ActivityTimer<D> {
 }
 
 impl<D: Driver> ActivityTimer<D> {
-    /// Hands out all records that can be had, because the process or the device is going away.
+    /// Delivers all records that can be had, because the process or the device is going away.
     pub fn close(&self) {
         let deadline = Instant::now() + CLOSE_TIMEOUT;
         loop {
@@ -130,19 +130,19 @@ impl<D: Driver> ActivityTimer<D> {
         let mut collector = self.collector.lock();
         collector.is_closed = true;
         // What has come so far is of finished work, so a record without times is a bad one.
-        self.hand_out(&mut collector);
+        self.deliver(&mut collector);
         collector.has_unfinished_work = true;
         if collector.has_withheld_records {
             self.collect(&mut collector, Flush::Forced);
         }
-        self.hand_out(&mut collector);
+        self.deliver(&mut collector);
     }
 
-    /// Collects, looks after the anchors and hands out. Returns whether an anchor is under way.
+    /// Collects, looks after the anchors and delivers. Returns whether an anchor is under way.
     fn round(&self) -> bool {
         self.collect(&mut self.collector.lock(), Flush::Plain);
         let is_anchoring = self.keep_clocks_tied();
-        self.hand_out(&mut self.collector.lock());
+        self.deliver(&mut self.collector.lock());
         is_anchoring
     }
 

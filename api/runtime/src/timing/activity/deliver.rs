@@ -20,12 +20,14 @@ const MAX_ANCHOR_WAIT: Duration = Duration::from_millis(150);
 /// How far a record's time may be off where its clock is precise or tied, beyond the markers' own
 /// uncertainty.
 const TIED_UNCERTAINTY: Nanos = 1000;
-/// How far it may be off without an anchor near it.
+/// How far a record's time may be off without an anchor near it.
 const UNTIED_UNCERTAINTY: Nanos = 200_000;
+/// The submit time of work that the runtime has not submitted: the earliest time that is not zero.
+const UNKNOWN_SUBMIT: HostTime = HostTime(1);
 
 impl<D: Driver> ActivityTimer<D> {
     /// Tells the listeners of all that has been matched, as far as the clocks are tied.
-    pub(super) fn hand_out(&self, collector: &mut Collector) {
+    pub(super) fn deliver(&self, collector: &mut Collector) {
         let Some(listener) = self.used.listener.as_deref() else {
             collector.matcher.matches.clear();
             return;
@@ -113,15 +115,24 @@ struct Delivery<'a, D: Driver> {
 impl<D: Driver> Delivery<'_, D> {
     fn command(&mut self, command: Expected<Recipients>, records: Option<Records>, at_exit: bool) {
         let Some(listener) = &command.recipients.listener else { return };
-        let Some(records) = records else { return listener.recorded(Recorded::NoTimes) };
+        listener.recorded(self.outcome(&command, records, at_exit));
+    }
 
+    /// What a command's records come to. Incomplete ones are counted, unless the process is exiting.
+    fn outcome(
+        &mut self,
+        command: &Expected<Recipients>,
+        records: Option<Records>,
+        at_exit: bool,
+    ) -> Recorded {
+        let Some(records) = records else { return Recorded::NoTimes };
         let incomplete = records.iter().filter(|record| record.ran.is_none()).count();
         if incomplete > 0 && at_exit {
-            return listener.recorded(Recorded::Unfinished);
+            return Recorded::Unfinished;
         }
         if incomplete > 0 {
             self.unusable.incomplete += incomplete as u64;
-            return listener.recorded(Recorded::NoTimes);
+            return Recorded::NoTimes;
         }
 
         let submit = command.calls.start;
@@ -134,7 +145,7 @@ impl<D: Driver> Delivery<'_, D> {
             let timed = records.into_iter().filter_map(|record| Some((record.kind, record.ran?)));
             parts.extend(timed.map(|(kind, ran)| (kind, self.interval(&ran, submit))));
         }
-        listener.recorded(Recorded::Ran(whole, parts));
+        Recorded::Ran(whole, parts)
     }
 
     fn foreign(&mut self, record: Activity, stream: Option<StreamId>, at_exit: bool) {
@@ -142,13 +153,13 @@ impl<D: Driver> Delivery<'_, D> {
             self.unusable.incomplete += u64::from(!at_exit);
             return;
         };
-        let ran = self.interval(ran, HostTime(1));
+        let ran = self.interval(ran, UNKNOWN_SUBMIT);
         let work = ForeignWork { kind: record.kind, native_stream: record.stream, stream, ran };
         self.listener.foreign_work_ran(work);
     }
 
     fn paging(&self, run: PagingRun) {
-        let Interval { start, end } = self.interval(&run.span, HostTime(1));
+        let Interval { start, end } = self.interval(&run.span, UNKNOWN_SUBMIT);
         self.listener.pages_moved(PagingRun { span: start..end, ..run });
     }
 
@@ -159,7 +170,7 @@ impl<D: Driver> Delivery<'_, D> {
         let [start, end] = self.timer.estimate(self.tie, ran, &bounds);
         let placed = place(start, end, &bounds);
         self.timer.timing.clock.count_correction(&placed);
-        Interval { start: host_time(placed.start), end: host_time(placed.end.host) }
+        placed.interval()
     }
 }
 

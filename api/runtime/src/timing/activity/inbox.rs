@@ -20,19 +20,20 @@ pub(super) enum Note {
     SharedStream(NativeStreamId, Option<StreamId>),
 }
 
-/// The driver's own threads hold this too. So it owns nothing whose drop would call the driver.
+/// The notes for an activity timer that it has not read yet. The driver's own threads hold the inbox
+/// too, so it owns nothing whose drop would call the driver.
 pub(super) struct Inbox<D: Driver> {
     state: BriefMutex<State>,
-    reader: OnceCell<Weak<dyn Polled>>,
+    timer: OnceCell<Weak<dyn Polled>>,
     poller: PollerHandle<D>,
 }
 
 #[derive(Default)]
 struct State {
     notes: Vec<Note>,
-    /// Whether the poller knows of the reader.
+    /// Whether the poller knows of the timer.
     is_tracked: bool,
-    /// Whether anything has happened since the reader last began to collect.
+    /// Whether anything has happened since the timer last began to collect.
     has_news: bool,
 }
 
@@ -40,26 +41,26 @@ impl<D: Driver> Inbox<D> {
     pub fn new(timing: &Arc<DeviceTiming<D>>) -> Self {
         Self {
             state: BriefMutex::new(Rank::Leaf, State::default()),
-            reader: OnceCell::new(),
+            timer: OnceCell::new(),
             poller: PollerHandle::of(timing),
         }
     }
 
-    pub fn set_reader(&self, reader: Weak<dyn Polled>) {
-        self.reader.get_or_init(|| reader);
+    pub fn set_timer(&self, timer: Weak<dyn Polled>) {
+        self.timer.get_or_init(|| timer);
     }
 
     pub fn push(&self, note: Note) {
         self.add(Some(note));
     }
 
-    /// Has the reader polled.
+    /// Has the timer polled.
     pub fn wake(&self) {
         self.add(None);
     }
 
     fn add(&self, note: Option<Note>) {
-        let Some(reader) = self.reader.get() else { return };
+        let Some(timer) = self.timer.get() else { return };
         let mut state = self.state.lock();
         state.notes.extend(note);
         // The poller had the next note's memory last, so it lies in another core's cache.
@@ -68,11 +69,11 @@ impl<D: Driver> Inbox<D> {
         let was_tracked = std::mem::replace(&mut state.is_tracked, true);
         drop(state);
         if !was_tracked {
-            self.poller.track(Weak::clone(reader));
+            self.poller.track(Weak::clone(timer));
         }
     }
 
-    /// Says that the reader will deal with all that has happened so far.
+    /// Says that the timer will deal with all that has happened so far.
     pub fn begin_collecting(&self) {
         self.state.lock().has_news = false;
     }
@@ -82,7 +83,7 @@ impl<D: Driver> Inbox<D> {
         std::mem::swap(&mut self.state.lock().notes, empty);
     }
 
-    /// Lets the poller forget the reader, unless there is news. Returns whether it may.
+    /// Lets the poller forget the timer, unless there is news. Returns whether it may.
     pub fn try_to_rest(&self) -> bool {
         let mut state = self.state.lock();
         if state.has_news {

@@ -74,9 +74,9 @@ pub(crate) enum Recorded {
 
 /// Who gets times from the records.
 pub(crate) struct ActivityUse {
-    /// Whether events do, in place of their markers' times.
+    /// Whether events get times from the records, in place of their markers' times.
     pub for_events: bool,
-    /// If this is set, so do the listeners of all streams.
+    /// The device's listener, if that and the listeners of all streams get times from the records.
     pub listener: Option<Arc<dyn DeviceListener>>,
 }
 
@@ -122,7 +122,7 @@ impl<D: Driver> ActivityTimer<D> {
             timing: Arc::clone(timing),
         });
         let polled: Weak<Self> = Arc::downgrade(&timer);
-        timer.inbox.set_reader(polled);
+        timer.inbox.set_timer(polled);
         Ok(timer)
     }
 

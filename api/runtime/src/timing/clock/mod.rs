@@ -128,7 +128,8 @@ impl DeviceClock {
     ///
     /// `bounds` matters only before the first sample, when it is all that there is to go by.
     pub fn map<const N: usize>(&self, times: [DeviceTime; N], bounds: &Bounds) -> [Estimate; N] {
-        let (first, last) = (times[0].0, times[N - 1].0);
+        let DeviceTime(first) = times[0];
+        let DeviceTime(last) = times[N - 1];
         let possible = OffsetRange {
             low: (bounds.earliest_start() - first).max(bounds.seen_pending - last),
             high: bounds.seen_done - last,
@@ -152,8 +153,8 @@ impl DeviceClock {
         })
     }
 
-    /// Counts it if placing had to move an interval. A correction that the uncertainty does not
-    /// explain makes a sample due at once.
+    /// Counts a correction, if placing had to move the interval. A correction that the uncertainty
+    /// does not explain makes a sample due at once.
     pub fn count_correction(&self, placed: &Placed) {
         if placed.correction == 0 {
             return;

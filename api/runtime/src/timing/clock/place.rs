@@ -6,7 +6,7 @@
 //! it does not fit between those bounds, or to keep shifts from adding up along a chain.
 
 use super::Estimate;
-use crate::timing::Nanos;
+use crate::timing::{Interval, Nanos, host_time};
 
 /// The end of a piece of work, as a lower bound for the work that waits for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,6 +38,7 @@ impl Bounds {
     }
 }
 
+/// An interval that agrees with its [`Bounds`].
 pub(in crate::timing) struct Placed {
     pub start: Nanos,
     pub end: Floor,
@@ -45,6 +46,12 @@ pub(in crate::timing) struct Placed {
     pub correction: Nanos,
     /// Whether the uncertainty of the clocks accounts for the correction.
     pub is_explained: bool,
+}
+
+impl Placed {
+    pub fn interval(&self) -> Interval {
+        Interval { start: host_time(self.start), end: host_time(self.end.host) }
+    }
 }
 
 pub(in crate::timing) fn place(start: Estimate, end: Estimate, bounds: &Bounds) -> Placed {

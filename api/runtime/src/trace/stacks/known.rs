@@ -23,7 +23,7 @@ pub(super) struct Key {
     /// Tells the tracers of one library apart. Each numbers its stacks by itself.
     pub tracer: u64,
     /// The address of a local variable below the frames.
-    pub anchor: usize,
+    pub boundary: usize,
 }
 
 struct Known {
@@ -52,10 +52,10 @@ impl KnownStacks {
     /// What was inserted for the stack that the thread has now, if anything was.
     ///
     /// # Safety
-    /// All frames were inserted by this thread, and the key's anchor is in its current stack.
+    /// All frames were inserted by this thread, and the key's boundary is in its current stack.
     pub unsafe fn find(&mut self, key: Key) -> Option<Option<NonZeroU32>> {
         let compare = |known: &Known| {
-            // SAFETY: with an equal key, this thread read the frames above the same anchor.
+            // SAFETY: with an equal key, this thread read the frames above the same boundary.
             known.key.cmp(&key).then_with(|| unsafe { compare_with_stack(&known.frames) })
         };
         let guess = self.all.get(self.latest)?.successor;
@@ -99,7 +99,7 @@ mod tests {
 
     #[test]
     fn an_unknown_stack_is_compared_with_few_of_the_known_ones() {
-        let key = Key { tracer: 0, anchor: 0 };
+        let key = Key { tracer: 0, boundary: 0 };
         let mut known = KnownStacks::new();
         for _ in 0..1000 {
             known.insert(key, &[], None);

@@ -86,14 +86,15 @@ impl TraceStacks {
         self.identify(|frames| self.write(frames, recorder))
     }
 
-    /// Gives the number that `number_new` gave for the calling thread's stack, now or earlier.
-    // The frames above the anchor have to begin with this function's own.
+    /// Gives the number that `number_new` gave for the calling thread's stack, now or earlier. The stack
+    /// is what lies above the *boundary*, which is the address of a local variable here.
+    // The frames above the boundary have to begin with this function's own.
     #[inline(never)]
     fn identify(&self, number_new: impl FnOnce(&[Frame]) -> Numbered) -> Option<NonZeroU32> {
         let local = 0_u8;
-        let anchor = (&raw const local).expose_provenance();
-        let key = Key { tracer: self.tracer, anchor };
-        // SAFETY: the stacks are this thread's, and the anchor is a variable of this call.
+        let boundary = (&raw const local).expose_provenance();
+        let key = Key { tracer: self.tracer, boundary };
+        // SAFETY: the stacks are this thread's, and the boundary is a variable of this call.
         let find = |known: &RefCell<KnownStacks>| unsafe { known.borrow_mut().find(key) };
         // A thread that is ending has no `KNOWN` any more, and knows no stack.
         if let Ok(Some(number)) = KNOWN.try_with(find) {
@@ -104,7 +105,7 @@ impl TraceStacks {
         if count >= FREE_UNWINDS && !count.is_multiple_of(UNWIND_PERIOD) {
             return None;
         }
-        let frames = self.unwind(anchor);
+        let frames = self.unwind(boundary);
         let Numbered { number, was_written_before } = number_new(&frames);
         let learnt = KNOWN.try_with(|known| known.borrow_mut().insert(key, &frames, number));
         if was_written_before && learnt.is_ok_and(|count| count <= FREE_UNWINDS_PER_THREAD) {
@@ -113,10 +114,10 @@ impl TraceStacks {
         number
     }
 
-    /// This library's frames above the anchor, and then up to `max_frames` of its callers'.
+    /// This library's frames above the boundary, and then up to `max_frames` of its callers'.
     #[cold]
-    fn unwind(&self, anchor: usize) -> Vec<Frame> {
-        let mut frames = unwind::frames_above(anchor);
+    fn unwind(&self, boundary: usize) -> Vec<Frame> {
+        let mut frames = unwind::frames_above(boundary);
         if frames.len() > self.max_frames
             && let Some(library) = Loaded::containing(frames[0].return_address)
         {

@@ -30,10 +30,10 @@ pub(super) unsafe fn compare_with_stack(frames: &[Frame]) -> Ordering {
 }
 
 /// Unwinds the stack, which takes some microseconds. Gives the frames whose return addresses lie
-/// above `anchor`, the innermost first.
-pub(super) fn frames_above(anchor: usize) -> Vec<Frame> {
+/// above `boundary`, the innermost first.
+pub(super) fn frames_above(boundary: usize) -> Vec<Frame> {
     let mut frames = machine::unwind();
-    frames.retain(|frame| frame.slot > anchor);
+    frames.retain(|frame| frame.slot > boundary);
     frames
 }
 

@@ -4,14 +4,17 @@
 //! before it on its stream. So a command that then lacks a record has lost it. Where it is in doubt
 //! whose a record is, the record is counted and thrown away.
 
+mod stream;
+
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use urtick_driver::activity::{Activity, ActivityKind, CommandId, NativeStreamId};
+use urtick_driver::activity::{Activity, CommandId, NativeStreamId};
 use urtick_driver::{Address, HostTime};
 
 use crate::timing::StreamId;
+use stream::{Owner, StreamState};
 
 /// With more commands or records than this waiting, withheld commands are given up. A long kernel
 /// withholds the records in its buffer for as long as it runs, and those hold up their streams'.
@@ -93,37 +96,7 @@ pub(crate) struct Unusable {
     pub unknown: u64,
 }
 
-/// Whose the records without an id are, on one stream.
-#[derive(Clone, Copy, Default)]
-enum Owner {
-    /// The runtime's.
-    Runtime,
-    /// The application's, once the commands that go by their order have taken theirs.
-    Shared(Option<StreamId>),
-    #[default]
-    Application,
-}
-
-struct StreamState<R> {
-    waiting: VecDeque<Expected<R>>,
-    /// The records without an id that no command has taken yet, in the order of their calls.
-    anonymous: VecDeque<Activity>,
-    owner: Owner,
-    /// Whether a record is missing, so that the order no longer says whose a record is.
-    is_order_lost: bool,
-}
-
-impl<R> Default for StreamState<R> {
-    fn default() -> Self {
-        Self {
-            waiting: VecDeque::new(),
-            anonymous: VecDeque::new(),
-            owner: Owner::default(),
-            is_order_lost: false,
-        }
-    }
-}
-
+/// One device's commands and records that wait for each other. `R` says who wants a command's times.
 pub(super) struct Matcher<R> {
     streams: BTreeMap<StreamKey, StreamState<R>>,
     identified: IdentifiedRecords,
@@ -201,8 +174,7 @@ impl<R> Matcher<R> {
 
     fn lose_order(&mut self) {
         for stream in self.streams.values_mut() {
-            stream.is_order_lost |=
-                matches!(stream.owner, Owner::Runtime) || stream.goes_by_order();
+            stream.is_order_lost |= stream.is_runtimes();
         }
     }
 
@@ -303,7 +275,7 @@ impl<R> Matcher<R> {
 
         let complete = stream.waiting.iter().take(count);
         let calls_made: usize = complete.map(|command| command.key.calls_by_order()).sum();
-        let calls_recorded = stream.anonymous.make_contiguous().chunk_by(is_same_call).count();
+        let calls_recorded = stream.calls_recorded();
         if !stream.is_order_lost && calls_recorded < calls_made {
             self.unusable.lost += (calls_made - calls_recorded) as u64;
             stream.is_order_lost = true;
@@ -331,8 +303,7 @@ impl<R> Matcher<R> {
             self.matches.push_back(Match::Command(command, records));
         }
 
-        let is_runtimes = matches!(stream.owner, Owner::Runtime) || stream.goes_by_order();
-        if !is_runtimes {
+        if !stream.is_runtimes() {
             let id = stream.shared_as();
             self.matches
                 .extend(stream.anonymous.drain(..).map(|record| Match::Foreign(record, id)));
@@ -366,50 +337,6 @@ impl<R> Matcher<R> {
 /// Whether a command has as many records as it can keep, so that later ones went as foreign work.
 pub(super) fn may_be_cut_off(records: &[Activity]) -> bool {
     records.len() >= MAX_RECORDS_OF_COMMAND
-}
-
-fn is_same_call(first: &Activity, second: &Activity) -> bool {
-    first.sequence == second.sequence
-}
-
-impl<R> StreamState<R> {
-    /// Takes the records of a command that goes by its order. If the next records are of another
-    /// kind than the command's, the order is lost.
-    fn take_next(&mut self, key: Key) -> Option<Records> {
-        let calls =
-            self.anonymous.make_contiguous().chunk_by(is_same_call).take(key.calls_by_order());
-        let count: usize = calls.map(<[_]>::len).sum();
-        let is_kernel = |record: &Activity| matches!(record.kind, ActivityKind::Kernel(_));
-        let mut next = self.anonymous.range(..count);
-        self.is_order_lost |= next.any(|record| is_kernel(record) != (key == Key::NextKernel));
-        if self.is_order_lost {
-            return None;
-        }
-        Some(self.anonymous.drain(..count).collect())
-    }
-
-    /// Whether records of the runtime's have come without their ids, once a command with an id is
-    /// next. No later command goes by its order, so any of those records may be a part of that one.
-    fn has_records_of_no_command(&self) -> bool {
-        matches!(self.owner, Owner::Runtime) && !self.is_order_lost && !self.anonymous.is_empty()
-    }
-
-    /// Whether a waiting command is to be matched by its order.
-    fn goes_by_order(&self) -> bool {
-        self.waiting.iter().any(|command| command.key.is_by_order())
-    }
-
-    fn shared_as(&self) -> Option<StreamId> {
-        match self.owner {
-            Owner::Shared(id) => id,
-            Owner::Runtime | Owner::Application => None,
-        }
-    }
-
-    /// Whether anything would be lost by forgetting the stream.
-    fn has_state(&self) -> bool {
-        !self.waiting.is_empty() || !matches!(self.owner, Owner::Application)
-    }
 }
 
 #[cfg(test)]

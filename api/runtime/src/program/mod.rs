@@ -1,5 +1,7 @@
 //! Programs: a compiler's binaries, and the modules that are built from them.
 
+mod binary;
+
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::{CStr, CString};
 use std::fmt;
@@ -9,8 +11,8 @@ use urtick_driver::{Address, Driver, ErrorKind, Native, Result, ensure, error};
 
 use crate::device::drop_when_idle;
 use crate::queue::observe::{CallKind, SlowCall};
-use crate::sync::{Mutex, OnceCell, Rank};
 use crate::{Context, Device, GroupLimits};
+pub(crate) use binary::DeviceBinary;
 
 /// How the build for a device went.
 #[derive(Clone, Debug)]
@@ -42,98 +44,6 @@ pub struct Program<D: Driver> {
     /// The symbol of each global variable that the application knows by another name. The parts of
     /// a linked program may each have a symbol of their own for one name.
     symbols: HashMap<CString, BTreeSet<CString>>,
-}
-
-/// A program's code for one device.
-pub(crate) struct DeviceBinary<D: Driver> {
-    /// Set once the program is built for the device.
-    modules: OnceCell<Vec<D::Module>>,
-    pub device: Arc<Device<D>>,
-    /// One binary; or several, to be linked; or none, if the module was adopted.
-    parts: Vec<Arc<[u8]>>,
-    /// What linking several parts gave.
-    linked: OnceCell<Vec<u8>>,
-    last_build: Mutex<Option<Build>>,
-}
-
-impl<D: Driver> DeviceBinary<D> {
-    fn new(device: &Arc<Device<D>>, parts: Vec<Arc<[u8]>>) -> Self {
-        Self {
-            modules: OnceCell::new(),
-            device: Arc::clone(device),
-            parts,
-            linked: OnceCell::new(),
-            last_build: Mutex::new(Rank::Leaf, None),
-        }
-    }
-
-    pub fn is_built(&self) -> bool {
-        self.modules.get().is_some()
-    }
-
-    fn modules(&self) -> Result<&[D::Module]> {
-        match self.modules.get() {
-            Some(modules) => Ok(modules),
-            None => {
-                Err(error!(NotBuilt, "the program is not built for {}", self.device.info().name))
-            }
-        }
-    }
-
-    /// The first answer that `look_up` finds in any of the modules.
-    pub fn find_in_modules<T>(
-        &self,
-        look_up: impl Fn(&D, &D::Module) -> Result<Option<T>>,
-    ) -> Result<Option<T>> {
-        for module in self.modules()? {
-            if let Some(found) = look_up(&self.device.driver, module)? {
-                return Ok(Some(found));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Links and loads the parts, and adds the compiler's remarks to `remarks`.
-    ///
-    /// SYCL's GPU compilers link each binary by itself, and some drivers have no linker. So parts that
-    /// cannot be linked, but that each load, are kept side by side.
-    fn load(&self, options: &str, remarks: &mut String) -> Result<Vec<D::Module>> {
-        let driver = self.device.open()?;
-        let _call = SlowCall::begin(&self.device, CallKind::Build);
-        let parts: Vec<&[u8]> = self.parts.iter().map(Arc::as_ref).collect();
-        let mut load_each = |binaries: &[&[u8]]| -> Result<Vec<D::Module>> {
-            let load = |binary| driver.load_module_with_log(binary, options, remarks);
-            binaries.iter().copied().map(load).collect()
-        };
-        if parts.len() == 1 {
-            return load_each(&parts);
-        }
-        match self.linked.get_or_try_init(|| driver.link(&parts, options)) {
-            Ok(linked) => load_each(&[linked]),
-            Err(no_linker) if no_linker.kind() == ErrorKind::Unsupported => load_each(&parts),
-            Err(link_error) => {
-                let Ok(modules) = load_each(&parts) else { return Err(link_error) };
-                *remarks += &format!("the parts are loaded side by side: {link_error}\n");
-                Ok(modules)
-            }
-        }
-    }
-
-    /// The device's code as one binary, unless it is adopted or its parts are not linked.
-    fn as_one(&self) -> Option<&[u8]> {
-        match &*self.parts {
-            [only] => Some(only),
-            _ => self.linked.get().map(Vec::as_slice),
-        }
-    }
-}
-
-impl<D: Driver> Drop for DeviceBinary<D> {
-    fn drop(&mut self) {
-        let _call = SlowCall::begin(&self.device, CallKind::TearDown);
-        // Dropping the modules unloads them.
-        self.modules = OnceCell::new();
-    }
 }
 
 impl<D: Driver> Program<D> {
