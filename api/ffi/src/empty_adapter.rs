@@ -14,7 +14,9 @@ use urtick_runtime::Driver;
 use crate::entry::identity;
 use crate::ur::*;
 
+/// `urAdapterGet`.
 type Get = unsafe extern "C" fn(u32, *mut *const c_void, *mut u32) -> ur_result_t;
+/// `urAdapterGetInfo`, for the queries whose answer is a `u32`.
 type GetInfo = unsafe extern "C" fn(*mut c_void, u32, usize, *mut u32, *mut usize) -> ur_result_t;
 type DoNothing = unsafe extern "C" fn() -> ur_result_t;
 

@@ -1,5 +1,5 @@
 use proptest::prelude::*;
-use urtick_driver::activity::KernelActivity;
+use urtick_driver::activity::{ActivityKind, KernelActivity};
 
 use super::*;
 
