@@ -10,7 +10,7 @@ use std::fmt;
 use std::slice;
 use std::sync::Arc;
 
-use urtick_driver::{ALLOCATION_ALIGNMENT, Address, Driver, MemoryKind, Region, Result, ensure};
+use urtick_driver::{Address, Driver, MemoryKind, Region, Result, ensure};
 
 use super::block::Block;
 use super::options::PoolOptions;
@@ -27,6 +27,9 @@ use crate::{Context, Device, Queue};
 const MAX_RETIRED_BYTES: usize = 64 << 20;
 /// The unused bytes that any pool may have between two finishes of a queue, beyond its threshold.
 const MIN_SLACK: usize = 64 << 20;
+/// A slot lies at a multiple of this in its slab. A sampled image in USM needs as much on NVIDIA's GPUs,
+/// whose driver aligns its own allocations so, although it promises only half.
+const SLOT_ALIGNMENT: usize = 512;
 /// GPUs map memory in pages of this size, so rounding a large size up to it wastes nothing.
 const PAGE: usize = 2 << 20;
 /// In a pool with a limit, a new slab takes at most one part in this many of the room that is left,
@@ -83,7 +86,7 @@ impl<D: Driver> State<D> {
 /// on in pages.
 fn class_size(size: usize) -> usize {
     let power_of_two: usize = 1 << size.ilog2();
-    size.next_multiple_of((power_of_two / 4).clamp(ALLOCATION_ALIGNMENT, PAGE))
+    size.next_multiple_of((power_of_two / 4).clamp(SLOT_ALIGNMENT, PAGE))
 }
 
 impl<D: Driver> MemoryPool<D> {
@@ -355,8 +358,8 @@ mod tests {
 
     #[test]
     fn a_size_is_rounded_up_by_at_most_a_quarter_or_a_page() {
-        let sizes = [1, 256, 257, 1025, 5000, 1 << 20, (1 << 20) + 1, (40 << 30) + 1];
-        let rounded = [256, 256, 512, 1280, 5120, 1 << 20, 5 << 18, (40 << 30) + PAGE];
+        let sizes = [1, 512, 513, 2049, 5000, 1 << 20, (1 << 20) + 1, (40 << 30) + 1];
+        let rounded = [512, 512, 1024, 2560, 5120, 1 << 20, 5 << 18, (40 << 30) + PAGE];
         assert_eq!(sizes.map(class_size), rounded);
     }
 }

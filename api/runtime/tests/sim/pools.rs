@@ -46,6 +46,19 @@ fn a_loop_over_two_sizes_allocates_each_once() {
     }
 }
 
+/// A sampled image in USM needs this alignment on an H200, and CUDA's own allocations have it.
+#[test]
+fn small_allocations_are_aligned_to_512_bytes() {
+    let fixture = Fixture::new(H200, Durations::Corrected);
+    let queue = fixture.queue(QueueKind::PLAIN);
+    let pool = async_pool(&fixture);
+    for size in (1..4 * KIB).step_by(100) {
+        for memory in [allocate(&queue, &pool, size), allocate(&queue, &pool, size)] {
+            assert_eq!(memory.address().0 % 512, 0, "{memory:?}");
+        }
+    }
+}
+
 #[test]
 fn a_loop_over_ever_larger_sizes_does_not_keep_them_all() {
     let fixture = Fixture::new(H200, Durations::Corrected);
