@@ -21,6 +21,7 @@ pub fn on_every_cupti() -> Functions {
         a_record_keeps_its_command_while_the_buffer_before_is_withheld,
         withheld_calls_lie_in_the_withheld_times,
         bad_records_are_counted_and_have_no_time,
+        streams_of_two_contexts_have_different_numbers,
         paging_goes_to_its_device,
         devices_share_cupti_and_the_last_turns_it_off,
     ]
@@ -116,6 +117,22 @@ fn records_say_what_ran_and_for_how_long() {
         copy.kind,
         ActivityKind::Copy { bytes: 100, from: None, to, is_to_peer: false } if to == device
     ));
+}
+
+/// CUPTI gives both streams the same id, each within its own context.
+fn streams_of_two_contexts_have_different_numbers() {
+    let gpu = Gpu::new(0);
+    let source = start(&gpu);
+    let streams = [gpu.stream(), gpu.green_stream()];
+    for stream in &streams {
+        gpu.run(stream, c"modelled", SHORT);
+    }
+
+    let records = collect(&*source).activities;
+    let recorded: Vec<_> = records.iter().map(|record| record.stream).collect();
+    assert_eq!(recorded, streams.map(|stream| gpu.driver.native_stream_id(&stream).unwrap()));
+    assert_eq!(recorded[0], NativeStreamId(7), "the first stream with an id keeps it");
+    assert_ne!(recorded[0], recorded[1]);
 }
 
 /// There are enough calls to fill several buffers, and for the correlation ids to wrap around.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use libloading::Library;
 use urtick_cuda::CudaDriver;
 use urtick_cuda::cupti::sys::*;
-use urtick_cuda::sys::CUcontext;
+use urtick_cuda::sys::{CU_STREAM_NON_BLOCKING, CUDA_SUCCESS, CUcontext};
 use urtick_driver::{Driver, Interop, Kernels, Launch, Priority, StreamKind, Streams};
 
 /// Kernels that take exactly the nanoseconds in their argument. The stand-in CUPTI treats some of
@@ -61,6 +61,24 @@ impl Gpu {
 
     pub fn stream(&self) -> Stream {
         self.driver.create_stream(StreamKind::Work(Priority::Normal)).unwrap()
+    }
+
+    /// A stream that the application has made in a green context.
+    pub fn green_stream(&self) -> Stream {
+        self.driver.make_current().unwrap();
+        let mut handle = 0;
+        // SAFETY: the function has this type, ignores the green context, and only writes a handle.
+        let result = unsafe {
+            standin!(cuGreenCtxStreamCreate(
+                &mut handle => *mut usize,
+                null_mut() => *mut c_void,
+                CU_STREAM_NON_BLOCKING => u32,
+                0 => i32
+            ) -> u32)
+        };
+        assert_eq!(result, CUDA_SUCCESS);
+        // SAFETY: the stream is new, and of this device.
+        unsafe { self.driver.adopt_stream(handle, true) }.unwrap().0
     }
 
     /// A queue's stream, from its native handle.

@@ -133,9 +133,16 @@ impl Streams for CudaDriver {
     }
 
     fn native_stream_id(&self, stream: &Self::Stream) -> Option<NativeStreamId> {
-        let context = self.context().ok()?.raw();
-        // SAFETY: `self` keeps the context retained, and `stream` keeps its handle live.
-        self.in_context(|_| Ok(unsafe { cupti::stream_id(context, stream.raw()) })).ok()?
+        let stream = stream.raw();
+        let number = self.in_context(|api| {
+            // The stream may be of a green context, which records tell from the primary one.
+            let mut context = null_mut();
+            // SAFETY: the stream is live, and the driver only writes a context handle.
+            unsafe { call!(api, cuStreamGetCtx(stream, &mut context)) }?;
+            // SAFETY: the stream is live, and `context` is its context.
+            Ok(unsafe { cupti::stream_number(context, stream) })
+        });
+        number.ok()?
     }
 
     fn has_other_profiler(&self) -> bool {

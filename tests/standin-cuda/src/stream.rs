@@ -16,7 +16,10 @@ use crate::device::{context_of, current_device, host, host_unless_lost};
 use crate::timing::{Hold, ModelledTime};
 use crate::{capture, counters, objects};
 
+/// The next id of a stream of a primary context, and of one of the green context. CUPTI promises only
+/// that an id is unique within its context, so the two overlap.
 static NEXT_ID: AtomicU32 = AtomicU32::new(7);
+static NEXT_GREEN_ID: AtomicU32 = AtomicU32::new(7);
 
 /// A stream of the host back end, and what [`timing`](crate::timing) needs to know of its work.
 pub struct Stream {
@@ -59,6 +62,12 @@ impl Stream {
         counters::increment("null stream");
         let fresh = Arc::new(Self::new(CU_STREAM_DEFAULT)?);
         Ok(Arc::clone(current_device()?.null_stream.get_or_init(|| fresh)))
+    }
+
+    /// The stream's context, given that its device is current.
+    pub fn context(&self) -> Result<CUcontext> {
+        let primary = context_of(current_device()?.ordinal);
+        Ok(if self.is_green { GREEN_CONTEXT as CUcontext } else { primary })
     }
 
     /// Releases a held kernel, and waits for modelled launches, of which the host stream knows
@@ -146,7 +155,8 @@ pub fn cuGreenCtxStreamCreate(
     _priority: c_int,
 ) -> Result {
     check(flags == CU_STREAM_NON_BLOCKING, CUDA_ERROR_INVALID_VALUE)?;
-    out.put(objects::create(Stream { is_green: true, ..Stream::new(flags)? })?)
+    let id = NEXT_GREEN_ID.fetch_add(1, SeqCst);
+    out.put(objects::create(Stream { id, is_green: true, ..Stream::new(flags)? })?)
 }
 
 /// The handle of the green context, which is no device's primary context.

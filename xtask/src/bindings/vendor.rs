@@ -49,9 +49,9 @@ const CUDA_FIRST_VERSIONS: [&str; 2] = ["cuGraphAddKernelNode", "cuGraphExecKern
 
 /// The functions that every CUPTI since 12.0 has.
 const CUPTI_REQUIRED: &str = "cuptiGetVersion cuptiGetResultString cuptiSubscribe cuptiUnsubscribe \
-    cuptiGetCallbackName cuptiGetStreamIdEx cuptiActivityRegisterCallbacks cuptiActivityEnable \
-    cuptiActivityDisable cuptiActivityConfigureUnifiedMemoryCounter cuptiActivityFlushAll \
-    cuptiActivityGetNextRecord cuptiActivityGetNumDroppedRecords \
+    cuptiGetCallbackName cuptiGetContextId cuptiGetStreamIdEx cuptiActivityRegisterCallbacks \
+    cuptiActivityEnable cuptiActivityDisable cuptiActivityConfigureUnifiedMemoryCounter \
+    cuptiActivityFlushAll cuptiActivityGetNextRecord cuptiActivityGetNumDroppedRecords \
     cuptiActivityPushExternalCorrelationId cuptiActivityPopExternalCorrelationId";
 /// The functions that older versions of CUPTI lack.
 const CUPTI_OPTIONAL: &str = "cuptiActivityEnableDriverApi";

@@ -11,6 +11,7 @@
 //! | `commands.rs` | Keep each thread's entered commands. |
 //! | `callbacks.rs`, `buffers.rs` | Lend buffers to CUPTI, and know whose records they withhold. |
 //! | `records.rs`, `outboxes.rs` | Read a buffer's records, and keep them until they are collected. |
+//! | `streams.rs` | Number the streams of all contexts. |
 
 #[macro_use]
 #[allow(missing_debug_implementations, reason = "bindgen derives no Debug for unions")]
@@ -25,17 +26,16 @@ mod records;
 mod rivals;
 mod search;
 mod session;
+mod streams;
 
 use std::fmt;
 
-use urtick_driver::activity::{
-    ActivitySource, ActivityWaker, Collected, CommandId, Flush, NativeStreamId,
-};
-use urtick_driver::{Result, call};
+use urtick_driver::Result;
+use urtick_driver::activity::{ActivitySource, ActivityWaker, Collected, CommandId, Flush};
 
-use crate::sys::{CUcontext, CUstream};
 use library::Cupti;
 pub(crate) use rivals::has_other_profiler;
+pub(crate) use streams::stream_number;
 
 /// One device's share of the session.
 pub(crate) struct Source {
@@ -100,21 +100,4 @@ impl fmt::Debug for Source {
             .field("name", &self.name)
             .finish_non_exhaustive()
     }
-}
-
-/// A stream's id in records, while records are being made.
-///
-/// # Safety
-/// `context` is live, and `stream` is null or a live stream.
-pub(crate) unsafe fn stream_id(context: CUcontext, stream: CUstream) -> Option<NativeStreamId> {
-    let cupti = Cupti::loaded()?;
-    if !session::is_recording() {
-        return None;
-    }
-    // Only the null stream needs a context to say which stream it is.
-    let context = if stream.is_null() { context } else { std::ptr::null_mut() };
-    let mut id = 0;
-    // SAFETY: the caller vouches for both handles, and CUPTI only writes a `u32`.
-    unsafe { call!(cupti.api, cuptiGetStreamIdEx(context, stream, 0, &mut id)) }.ok()?;
-    Some(NativeStreamId(id))
 }

@@ -9,13 +9,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use urtick_driver::activity::{
-    Activity, ActivityKind, CommandId, KernelActivity, NativeStreamId, Paging, PagingKind,
+    Activity, ActivityKind, CommandId, KernelActivity, Paging, PagingKind,
 };
 use urtick_driver::vendor::NameCache;
 use urtick_driver::{HostTime, MemoryKind};
 
 use super::commands::ID_KIND;
 use super::library::Cupti;
+use super::streams;
 use super::sys::*;
 
 /// How many calls' commands are remembered from one buffer to the next.
@@ -56,6 +57,7 @@ enum Parsed {
 /// The fields that the records of kernels, copies and fills have in common.
 struct WorkFields {
     device: u32,
+    context: u32,
     stream: u32,
     correlation: u32,
     start: u64,
@@ -67,6 +69,7 @@ macro_rules! work_fields {
     ($record:expr) => {
         WorkFields {
             device: $record.deviceId,
+            context: $record.contextId,
             stream: $record.streamId,
             correlation: $record.correlationId,
             start: $record.start,
@@ -207,7 +210,7 @@ impl Reader {
         let activity = Activity {
             kind,
             ran: span(fields.start, fields.end, clock_offset),
-            stream: NativeStreamId(fields.stream),
+            stream: streams::number(fields.context, fields.stream),
             sequence: self.sequences.extend(fields.correlation),
             command: None,
         };

@@ -1130,6 +1130,7 @@ macro_rules! cupti_functions {
                 cuptiSubscribe(subscriber: *mut CUpti_SubscriberHandle, callback: CUpti_CallbackFunc, userdata: *mut c_void);
                 cuptiUnsubscribe(subscriber: CUpti_SubscriberHandle);
                 cuptiGetCallbackName(domain: CUpti_CallbackDomain, cbid: u32, name: *mut *const c_char);
+                cuptiGetContextId(context: CUcontext, contextId: *mut u32);
                 cuptiGetStreamIdEx(context: CUcontext, stream: CUstream, perThreadStream: u8, streamId: *mut u32);
                 cuptiActivityRegisterCallbacks(funcBufferRequested: CUpti_BuffersCallbackRequestFunc, funcBufferCompleted: CUpti_BuffersCallbackCompleteFunc);
                 cuptiActivityEnable(kind: CUpti_ActivityKind);

@@ -8,7 +8,7 @@ use urtick_cuda::cupti::sys::*;
 use urtick_cuda::sys::{CUcontext, CUstream};
 
 use super::buffers::{self, Callbacks, Flush};
-use super::{DRIVER_CALLS, ENABLED, EXTERNAL_IDS, records};
+use super::{DRIVER_CALLS, ENABLED, EXTERNAL_IDS, context_id, records};
 use crate::arguments::{Out, Result, check, read, read_array};
 use crate::device::driver_version;
 use crate::stream::Stream;
@@ -58,6 +58,11 @@ pub fn cuptiGetCallbackName(
     out: Out<*const c_char>,
 ) -> Result {
     out.put(call_name(domain, id)?.as_ptr())
+}
+
+pub fn cuptiGetContextId(context: CUcontext, out: Out<u32>) -> Result {
+    check(!context.is_null(), CUPTI_ERROR_INVALID_CONTEXT)?;
+    out.put(context_id(context))
 }
 
 pub fn cuptiGetStreamIdEx(

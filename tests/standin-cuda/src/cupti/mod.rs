@@ -173,13 +173,19 @@ pub fn record_modelled(stream: &Stream, work: Work, span: Range<HostTime>) -> Re
     place_work(stream, work, Arc::new(Times::known(span)))
 }
 
+/// A context's number in records.
+fn context_id(context: CUcontext) -> u32 {
+    context.addr() as u32
+}
+
 fn place_work(stream: &Stream, work: Work, times: Arc<Times>) -> Result {
     if work.name_ends_with("_dropped") {
         buffers::count_dropped();
     } else if !work.name_ends_with("_vanished") {
         let device = current_device()?.ordinal as u32;
         let correlation = CORRELATION.get();
-        let submitted = Submitted { device, stream: stream.id, correlation, times };
+        let context = context_id(stream.context()?);
+        let submitted = Submitted { device, context, stream: stream.id, correlation, times };
         buffers::place(Record::Work(work, submitted));
     }
     Ok(())

@@ -98,6 +98,7 @@ impl Times {
 /// Where and when work was submitted.
 pub struct Submitted {
     pub device: u32,
+    pub context: u32,
     pub stream: u32,
     pub correlation: u32,
     pub times: Arc<Times>,
@@ -257,6 +258,7 @@ unsafe fn write_work(place: *mut u8, kind: CUpti_ActivityKind, work: Work, submi
                 start,
                 end,
                 deviceId: submitted.device,
+                contextId: submitted.context,
                 streamId: submitted.stream,
                 correlationId: submitted.correlation,
                 $($field: $value,)*
