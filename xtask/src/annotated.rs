@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::command::run;
-use crate::examples::{DEFAULT_ARCH, modified, target_flags};
+use crate::examples::{DEFAULT_ARCH, modified, sycl_flags};
 use crate::sdk::Sdk;
 use crate::workspace;
 
@@ -36,7 +36,7 @@ pub fn compile(sdk: &Sdk) -> Result<PathBuf> {
     };
 
     let mut sycl = Command::new(sdk.oneapi().join("bin/icpx"));
-    sycl.arg("-fsycl").args(target_flags(sdk, DEFAULT_ARCH));
+    sycl.args(sycl_flags(sdk, DEFAULT_ARCH));
     build(sycl, "device", &folder.join("libdevice.so"), &LIBRARY)?;
     let roctx_headers = sdk.hip_headers();
     build(with_headers(&roctx_headers), "other_tools", &folder.join("libroctx64.so"), &LIBRARY)?;

@@ -68,9 +68,7 @@ fn conformance_under(sanitizer: &str, filter: &str) -> Result<()> {
         .args(["test", "--target", TARGET, "--test", "conformance", "--", filter])
         // Without its own build of `std`, the thread sanitizer sees none of the locks in it.
         .env("CARGO_UNSTABLE_BUILD_STD", "std")
-        // To recognise a loader, an adapter reads all of its caller's constants and the gaps
-        // between them. With `report_globals`, that would count as an overflow.
-        .env("ASAN_OPTIONS", "detect_leaks=0:allocator_may_return_null=1:report_globals=0")
+        .env("ASAN_OPTIONS", "detect_leaks=0:allocator_may_return_null=1")
         .env("TSAN_OPTIONS", "halt_on_error=1:allocator_may_return_null=1"))
 }
 

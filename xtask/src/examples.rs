@@ -25,15 +25,12 @@ const OLDER_COMPILER_SOURCES: [&str; 2] = ["examples/profile.cpp", "examples/tra
 /// For AMD, `arch` may be a list with commas.
 pub fn compile_folder(sdk: &Sdk, folder: &str, arch: &str) -> Result<PathBuf> {
     let sources = files_of_type(folder, "cpp")?;
-    let mut flags = vec!["-fsycl".to_owned()];
-    flags.extend(target_flags(sdk, arch));
-    Build::new(sdk, arch, flags).compile_outdated(&sources)
+    Build::new(sdk, arch, sycl_flags(sdk, arch)).compile_outdated(&sources)
 }
 
 /// Compiles some of the examples with the compiler of oneAPI 2025.2, and returns their folder.
 pub fn compile_with_older_compiler(sdk: &Sdk, arch: &str) -> Result<PathBuf> {
-    let mut flags = vec!["-fsycl".to_owned()];
-    flags.extend(target_flags(sdk, arch));
+    let flags = sycl_flags(sdk, arch);
     let compiler = sdk.older_oneapi().join("bin/icpx");
     let build = Build { compiler, ..Build::new(sdk, &format!("2025.2-{arch}"), flags) };
     build.compile_outdated(&OLDER_COMPILER_SOURCES.map(|source| workspace().join(source)))
@@ -43,8 +40,8 @@ pub fn compile_with_older_compiler(sdk: &Sdk, arch: &str) -> Result<PathBuf> {
 /// folder.
 pub fn compile_planted(sdk: &Sdk) -> Result<PathBuf> {
     let sources = files_of_type("tests/planted", "cpp")?;
-    let mut flags = ["-fsycl", "-g", "-DNDEBUG", "-Wl,--build-id=sha1"].map(String::from).to_vec();
-    flags.extend(target_flags(sdk, DEFAULT_ARCH));
+    let mut flags = sycl_flags(sdk, DEFAULT_ARCH);
+    flags.extend(["-g", "-DNDEBUG", "-Wl,--build-id=sha1"].map(String::from));
     Build::new(sdk, "planted", flags).compile_outdated(&sources)
 }
 
@@ -64,11 +61,13 @@ pub fn compile_host_only(sdk: &Sdk, version: &str) -> Result<PathBuf> {
     Build::new(sdk, version, flags).compile_outdated(&sources)
 }
 
-pub fn target_flags(sdk: &Sdk, arch: &str) -> Vec<String> {
+/// The flags that compile SYCL for a GPU architecture.
+pub fn sycl_flags(sdk: &Sdk, arch: &str) -> Vec<String> {
     if arch.starts_with("gfx") {
         let bitcode = sdk.hip(HIP_VERSIONS[0]).join("lib/amdgcn/bitcode");
         let targets: Vec<_> = arch.split(',').map(|arch| format!("amd_gpu_{arch}")).collect();
         vec![
+            "-fsycl".into(),
             format!("-fsycl-targets={}", targets.join(",")),
             format!("--rocm-device-lib-path={}", bitcode.display()),
             // HIP before 6.2 refuses the default version, 6.
@@ -76,6 +75,7 @@ pub fn target_flags(sdk: &Sdk, arch: &str) -> Vec<String> {
         ]
     } else {
         vec![
+            "-fsycl".into(),
             "-fsycl-targets=nvptx64-nvidia-cuda".into(),
             "-Xsycl-target-backend".into(),
             format!("--cuda-gpu-arch={arch}"),

@@ -5,15 +5,16 @@ mod bench_host;
 mod bindings;
 mod checks;
 mod command;
+mod conda;
 mod dist;
 mod e2e;
 mod examples;
 mod history;
+mod pypi;
 mod releases;
 mod sdk;
 mod semver;
 mod try_install;
-mod wheels;
 
 use std::path::{Path, PathBuf};
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use crate::wheels;
+use crate::pypi;
 
 /// The version of `intel-cmplr-lib-ur` and `intel-sycl-rt` that stands for each release, oldest
 /// first. To add a release, add it here and run `cargo xtask bindings`.
@@ -40,7 +40,7 @@ pub fn install(python: &Path, version: &str, prefix: &Path) -> Result<()> {
     if version != UNSUPPORTED {
         packages.push(format!("intel-sycl-rt=={version}"));
     }
-    wheels::install(python, &packages, prefix, is_needed)
+    pypi::install(python, &packages, prefix, is_needed)
 }
 
 /// Whether a file of a prefix is a header, or the loader or libsycl under its soname.

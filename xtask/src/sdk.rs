@@ -8,8 +8,9 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 
-use crate::command::{run, succeeds};
-use crate::{releases, wheels};
+use crate::command::run;
+use crate::conda::{self, Stamp};
+use crate::{pypi, releases};
 
 const ONEAPI: &[&str] = &[
     "dpcpp_linux-64=2025.3.2",
@@ -66,19 +67,19 @@ pub struct Sdk {
 impl Sdk {
     /// Installs whatever is missing.
     pub fn install() -> Result<Self> {
-        let sdk = Self { root: std::path::absolute(cache_folder()?)? };
-        install_packages(&sdk.oneapi(), ONEAPI)?;
-        install_packages(&sdk.older_oneapi(), OLDER_ONEAPI)?;
-        install_packages(&sdk.root.join("cupti"), CUPTI)?;
-        install_packages(&sdk.root.join("nvml"), NVML)?;
-        install_packages(&sdk.annotations(), ANNOTATIONS)?;
-        install_packages(&sdk.clang(), CLANG)?;
+        let sdk = Self { root: cache_folder()? };
+        conda::install(&sdk.oneapi(), ONEAPI)?;
+        conda::install(&sdk.older_oneapi(), OLDER_ONEAPI)?;
+        conda::install(&sdk.root.join("cupti"), CUPTI)?;
+        conda::install(&sdk.root.join("nvml"), NVML)?;
+        conda::install(&sdk.annotations(), ANNOTATIONS)?;
+        conda::install(&sdk.clang(), CLANG)?;
         for version in HIP_VERSIONS {
             let runtime = format!("hip-runtime-amd={version}");
-            install_packages(&sdk.hip(version), &[&runtime, "rocm-device-libs"])?;
+            conda::install(&sdk.hip(version), &[&runtime, "rocm-device-libs"])?;
         }
-        install_packages(&sdk.root.join("triton"), HIP_HEADERS)?;
-        install_packages(&sdk.python(), PYTHON)?;
+        conda::install(&sdk.root.join("triton"), HIP_HEADERS)?;
+        conda::install(&sdk.python(), PYTHON)?;
         sdk.install_python_tools()?;
         sdk.install_mpis()?;
         for version in releases::VERSIONS.iter().chain([&releases::OLDER, &releases::UNSUPPORTED]) {
@@ -159,11 +160,11 @@ impl Sdk {
     }
 
     fn install_mpis(&self) -> Result<()> {
-        install_packages(&self.mpich(), MPICH)?;
-        install_packages(&self.open_mpi(), OPEN_MPI)?;
+        conda::install(&self.mpich(), MPICH)?;
+        conda::install(&self.open_mpi(), OPEN_MPI)?;
         let package = format!("impi-rt=={INTEL_MPI_VERSION}");
         let is_needed = |path: &Path| INTEL_MPI_FILES.iter().any(|file| path == Path::new(file));
-        wheels::install(&self.python_interpreter(), &[package], &self.intel_mpi(), is_needed)
+        pypi::install(&self.python_interpreter(), &[package], &self.intel_mpi(), is_needed)
     }
 
     fn install_python_tools(&self) -> Result<()> {
@@ -198,54 +199,12 @@ impl Sdk {
     }
 }
 
-/// The folder of all installed tools.
+/// The folder of all installed tools, as an absolute path.
 pub fn cache_folder() -> Result<PathBuf> {
     if let Some(folder) = env::var_os("URTICK_SDK") {
-        return Ok(folder.into());
+        return Ok(std::path::absolute(folder)?);
     }
     let home = env::home_dir()
         .context("there is no home directory: set URTICK_SDK to a folder for the tools")?;
     Ok(home.join(".cache/urtick-sdk"))
-}
-
-/// Makes `prefix` a conda environment of exactly these packages, unless it is one already.
-pub fn install_packages(prefix: &Path, packages: &[&str]) -> Result<()> {
-    let stamp = Stamp::new(prefix.join(".urtick-packages"), packages);
-    if stamp.is_current() {
-        return Ok(());
-    }
-    let installer = ["micromamba", "mamba", "conda"]
-        .into_iter()
-        .find(|installer| succeeds(Command::new(installer).arg("--version")))
-        .context("installing oneAPI needs micromamba, mamba or conda on the PATH")?;
-    eprintln!("installing {} into {}", packages.join(" "), prefix.display());
-    if prefix.join("conda-meta").exists() {
-        fs::remove_dir_all(prefix)?;
-    }
-    run(Command::new(installer)
-        .args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge", "-p"])
-        .arg(prefix)
-        .args(packages))?;
-    stamp.write()
-}
-
-/// A file that lists what an install has put in place. It is written last, so that an install is
-/// repeated if it was interrupted or its list has changed.
-struct Stamp {
-    path: PathBuf,
-    wanted: String,
-}
-
-impl Stamp {
-    fn new(path: PathBuf, packages: &[&str]) -> Self {
-        Self { path, wanted: packages.join("\n") }
-    }
-
-    fn is_current(&self) -> bool {
-        fs::read_to_string(&self.path).is_ok_and(|installed| installed == self.wanted)
-    }
-
-    fn write(self) -> Result<()> {
-        Ok(fs::write(self.path, self.wanted)?)
-    }
 }

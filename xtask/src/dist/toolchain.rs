@@ -8,7 +8,8 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
 use crate::command::{cargo, output_of};
-use crate::sdk::{cache_folder, install_packages};
+use crate::conda;
+use crate::sdk::cache_folder;
 
 /// The oldest glibc that the archive and the wheel run on. RHEL 8 has it.
 pub const GLIBC: &str = "2.28";
@@ -71,11 +72,11 @@ pub struct Toolchain {
 impl Toolchain {
     /// Installs whatever is missing, beside the SDK's tools.
     pub fn install(arch: Arch) -> Result<Self> {
-        let cache = std::path::absolute(cache_folder()?)?;
+        let cache = cache_folder()?;
         let platform = arch.conda_platform();
         let gcc = cache.join(format!("gcc-{arch}"));
         let compiler = format!("gxx_impl_{platform}=14");
-        install_packages(&gcc, &[&compiler, &format!("sysroot_{platform}={GLIBC}")])?;
+        conda::install(&gcc, &[&compiler, &format!("sysroot_{platform}={GLIBC}")])?;
 
         let rust =
             if has_standard_library(arch)? { None } else { Some(install_rust(&cache, arch)?) };
@@ -161,7 +162,7 @@ fn install_rust(cache: &Path, arch: Arch) -> Result<PathBuf> {
     let compiler = format!("rust={CROSS_RUST}");
     let [host_std, target_std] =
         [Arch::HOST, arch].map(|arch| format!("rust-std-{}={CROSS_RUST}", arch.target()));
-    install_packages(&prefix, &["--no-deps", &compiler, &host_std, &target_std])?;
+    conda::install(&prefix, &["--no-deps", &compiler, &host_std, &target_std])?;
     Ok(prefix)
 }
 
@@ -169,6 +170,6 @@ fn install_rust(cache: &Path, arch: Arch) -> Result<PathBuf> {
 /// were set up for it.
 fn install_qemu(cache: &Path, arch: Arch) -> Result<PathBuf> {
     let prefix = cache.join(format!("qemu-{arch}"));
-    install_packages(&prefix, &[&format!("qemu-execve-{arch}=10")])?;
+    conda::install(&prefix, &[&format!("qemu-execve-{arch}=10")])?;
     Ok(prefix.join(format!("bin/qemu-execve-{arch}")))
 }

@@ -9,8 +9,9 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
+use crate::conda;
 use crate::dist::{Arch, Toolchain};
-use crate::sdk::{Sdk, install_packages};
+use crate::sdk::Sdk;
 
 /// The setting that keeps urtick from a real CUPTI, which cannot work with the stand-in driver.
 pub const NO_CUPTI: (&str, &str) = ("URTICK_CUPTI", "/nonexistent/libcupti.so");
@@ -32,7 +33,7 @@ impl<'a> Machine<'a> {
         driver: &'a Path,
     ) -> Result<Self> {
         let bubblewrap = sdk.root().join("bubblewrap");
-        install_packages(&bubblewrap, &["bubblewrap"])?;
+        conda::install(&bubblewrap, &["bubblewrap"])?;
         let home = trial.join("home");
         fs::create_dir(&home)?;
         Ok(Self { toolchain, bubblewrap: bubblewrap.join("bin/bwrap"), trial, home, driver })
