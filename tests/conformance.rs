@@ -9,12 +9,9 @@ use std::ptr::null;
 use std::time::Duration;
 
 use libtest_mimic::Trial;
-use urtick_conformance::rig::{PROFILING, Rig};
-use urtick_conformance::{Target, api, call, ok};
+use urtick_conformance::rig::PROFILING;
+use urtick_conformance::{Target, call, ok};
 use urtick_sys::{RELEASE_VARIABLE, RELEASES, Release};
-
-/// Makes this program print `corrected` or `raw`, for the durations of the CUDA adapter.
-const PROBE_VARIABLE: &str = "URTICK_TEST_PROBE";
 
 /// Declares the kernel whose times the CUDA stand-in models.
 const MODELLED_KERNEL: &[u8] = b".version 7.0\n.entry urtick_spin(.param .u64 nanos)\0";
@@ -25,7 +22,7 @@ const MODELLED_KERNEL: &[u8] = b".version 7.0\n.entry urtick_spin(.param .u64 na
 /// whatever the load on the machine. A corrected duration keeps at most an eighth of the overhead.
 fn durations_are_corrected() -> bool {
     const LENGTH: Duration = Duration::from_micros(10);
-    let rig = Rig::new().unwrap();
+    let rig = common::load_adapter(common::CUDA).unwrap();
     let queue = rig.queue(PROFILING);
     let program = rig.try_program(MODELLED_KERNEL, &[]).unwrap();
     ok!(urProgramBuild(rig.context, program, null()));
@@ -38,18 +35,12 @@ fn durations_are_corrected() -> bool {
     Duration::from_nanos(times.end - times.start) < LENGTH + common::standin_marker_overhead() / 2
 }
 
-fn probe() {
-    let release = Release::named(&env::var(RELEASE_VARIABLE).unwrap()).unwrap();
-    api::load(common::adapter(common::CUDA).as_os_str(), release).unwrap();
-    print!("{}", if durations_are_corrected() { "corrected" } else { "raw" });
-}
-
 /// A trial that checks which durations the adapter gives in a CUDA target's environment. If the
 /// calibration fails, the adapter silently keeps them raw, and the suite would pass all the same.
 fn durations_trial(name: &str, target: &Target, expected: &'static str) -> Trial {
     let mut command = Command::new(common::this_program());
     command
-        .env(PROBE_VARIABLE, "1")
+        .env(common::JOB_VARIABLE, "tell the durations")
         .env(RELEASE_VARIABLE, target.release.name)
         .envs(target.environment.iter().cloned());
     common::trial(format!("{name}::durations_are_{expected}"), move || {
@@ -143,8 +134,8 @@ fn runs(trace_dir: &Path) -> Vec<Run<'_>> {
 
 fn main() -> ExitCode {
     urtick_conformance::serve_if_worker();
-    if env::var_os(PROBE_VARIABLE).is_some() {
-        probe();
+    if env::var_os(common::JOB_VARIABLE).is_some() {
+        print!("{}", if durations_are_corrected() { "corrected" } else { "raw" });
         return ExitCode::SUCCESS;
     }
 

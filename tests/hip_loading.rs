@@ -4,7 +4,6 @@ mod common;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use common::{assert_contains, assert_starts_with, succeeds, succeeds_quietly, urtick};
 
@@ -43,14 +42,8 @@ impl FakeHip {
         let functions =
             REQUIRED_FUNCTIONS.iter().filter(|&&function| Some(function) != self.missing_function);
         let source: String = functions.map(|function| self.definition(function)).collect();
-        fs::write(dir.join("hip.c"), source).unwrap();
-
         let library = format!("libamdhip64.so.{}", self.major_version);
-        let soname = format!("-Wl,-soname,{library}");
-        // Rust links with `cc`, so every machine that builds the tests has it.
-        let arguments = ["-shared", "-fPIC", "hip.c", &soname, "-o", &library];
-        succeeds(Command::new("cc").current_dir(dir).args(arguments));
-        dir.join(library)
+        common::compile_c(dir, &library, &source, &["-shared", &format!("-Wl,-soname,{library}")])
     }
 
     /// What `urtick doctor` prints for this HIP.

@@ -9,11 +9,9 @@ use std::ffi::OsStr;
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
-use common::HipRuntime;
+use common::{HipRuntime, JOB_VARIABLE};
 use urtick_sys::{RELEASE_VARIABLE, RELEASES, Release};
 
-/// Names an adapter, and makes this program survey it.
-const JOB_VARIABLE: &str = "URTICK_TEST_JOB";
 /// The adapters, in the order of the page's columns.
 const ADAPTERS: [&str; 3] = [common::CUDA, common::HIP, common::HOST];
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/support.md");
@@ -54,7 +52,7 @@ impl Feature {
 
 /// Prints a line for each feature of the release: `true` or `false`, and the feature's name.
 fn print_survey(adapter: &OsStr) {
-    let release = Release::named(&env::var(RELEASE_VARIABLE).unwrap()).unwrap();
+    let release = common::named_release();
     for (name, is_supported) in urtick_conformance::survey::survey(adapter, release).unwrap() {
         println!("{is_supported} {name}");
     }
@@ -119,6 +117,7 @@ fn the_support_page_is_current(hip: &HipRuntime) {
 }
 
 fn main() -> ExitCode {
+    // The job is to survey the adapter that it names.
     if let Some(adapter) = env::var_os(JOB_VARIABLE) {
         print_survey(&adapter);
         return ExitCode::SUCCESS;

@@ -17,14 +17,11 @@ use common::{
 
 /// `urtick run` of `sycl-ls` or of an example, with `options` before the program.
 fn run(cuda_devices: u32, options: &[&str], program: &str) -> Command {
-    let oneapi = folder("URTICK_TEST_ONEAPI");
     let dir = match program {
-        "sycl-ls" => oneapi.join("bin"),
+        "sycl-ls" => folder("URTICK_TEST_ONEAPI").join("bin"),
         _ => folder("URTICK_TEST_EXAMPLES"),
     };
-    let library_path = env::join_paths([common::standin_cuda_dir(), oneapi.join("lib")]).unwrap();
-    let mut command = common::urtick(cuda_devices);
-    command.env("LD_LIBRARY_PATH", library_path);
+    let mut command = common::urtick_with_oneapi(cuda_devices);
     command.arg("run").args(options).arg("--").arg(dir.join(program));
     command
 }
@@ -132,6 +129,12 @@ fn run_without_gpu_code(program: &str, check_count: usize, without_kernels: &[&s
     }
 }
 
+fn every_way_to_hand_work_to_a_kernel_is_accepted() {
+    let printed = ends_with(1, &mut run_with_both_adapters(2, "kernels"));
+    assert_eq!(verdicts(&printed.stdout).len(), 8, "{printed:?}");
+    assert_contains(&printed.stdout, "ok     a work-group that is too large is refused\n");
+}
+
 fn a_graph_is_launched_and_updated() {
     run_without_gpu_code("graph", 3, &[]);
 }
@@ -167,6 +170,7 @@ fn main() -> ExitCode {
         the_applications_code_may_block_use_its_queue_and_throw,
         a_refused_launch_is_an_exception_and_a_line_with_its_cause,
         a_bad_setting_gets_one_line,
+        every_way_to_hand_work_to_a_kernel_is_accepted,
         a_graph_is_launched_and_updated,
         the_driver_is_called_on_a_queue,
         a_second_process_reads_each_allocation,

@@ -1,19 +1,20 @@
 //! Programs that call the adapter through its C ABI, and whose kernels have known lengths.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::os::fd::IntoRawFd;
 use std::ptr::{null, null_mut};
 use std::time::Duration;
 
-use urtick_conformance::handles::{Event, Queue};
+use urtick_conformance::handles::Queue;
 use urtick_conformance::image::{Description, export_chain, memory_file};
 use urtick_conformance::launch::{Kernel, Launch};
+use urtick_conformance::native_command::submit_native;
 use urtick_conformance::rig::{IN_ORDER, OUT_OF_ORDER, PROFILING, Rig};
-use urtick_conformance::{api, call, get, ok};
+use urtick_conformance::{call, get, ok};
 use urtick_sys::*;
 
 use crate::Functions;
-use crate::common::{self, eventually, named};
+use crate::common::{CUDA, eventually, load_adapter, named};
 use crate::loading::mapped_cuptis;
 use crate::standin::{Gpu, MODELLED_KERNELS, OtherProfiler, count};
 
@@ -37,14 +38,9 @@ pub struct Application {
     program: ur_program_handle_t,
 }
 
-fn load_adapter() -> Result<Rig, String> {
-    api::load(common::adapter(common::CUDA).as_os_str(), &RELEASES[0]).unwrap();
-    Rig::new()
-}
-
 impl Application {
     pub fn new() -> Self {
-        let rig = load_adapter().unwrap();
+        let rig = load_adapter(CUDA).unwrap();
         let program = rig.try_program(MODELLED_KERNELS, &[]).unwrap();
         ok!(urProgramBuild(rig.context, program, null()));
         Self { rig, program }
@@ -72,19 +68,6 @@ fn launches_of_growing_length() {
     print!("{}", count(c"own timed records") - before);
 }
 
-/// Submits a native command, whose function gets the queue's stream.
-fn native_command(queue: Queue, function: impl Fn(usize)) {
-    unsafe extern "C" fn call(queue: ur_queue_handle_t, function: *mut c_void) {
-        // SAFETY: the data is the reference below, which lives until the command has ended.
-        let function = unsafe { *function.cast::<&dyn Fn(usize)>() };
-        function(get!(urQueueGetNativeHandle(queue, null_mut())));
-    }
-    let mut function: &dyn Fn(usize) = &function;
-    let data = (&raw mut function).cast();
-    Event(get!(urEnqueueNativeCommandExp(queue.0, Some(call), data, 0, null(), null(), 0, null())))
-        .wait();
-}
-
 /// Between kernels of its own of 10, 20 and 30 µs, a library runs kernels: of 100 µs on the
 /// library's stream, of 200 and 300 µs within a native command, and of 400 µs on the queue's stream.
 fn calls_a_library() {
@@ -98,10 +81,11 @@ fn calls_a_library() {
 
     application.run(queue, c"modelled", 10);
     run(&own_stream, 100);
-    native_command(queue, |handle| {
+    submit_native(queue, &[], &[], |handle| {
         run(&library.borrow_stream(handle), 200);
         run(&own_stream, 300);
-    });
+    })
+    .wait();
     application.run(queue, c"modelled", 20);
     run(&library.borrow_stream(get!(urQueueGetNativeHandle(queue.0, null_mut()))), 400);
     application.run(queue, c"modelled", 30);
@@ -112,11 +96,12 @@ fn calls_a_library() {
 fn calls_a_library_of_two_devices() {
     let application = Application::new();
     let libraries = [(Gpu::new(0), 100), (Gpu::new(1), 200)];
-    native_command(application.rig.queue(IN_ORDER), |_| {
+    submit_native(application.rig.queue(IN_ORDER), &[], &[], |_| {
         for (library, micros) in &libraries {
             library.run(&library.stream(), c"modelled_library", Duration::from_micros(*micros));
         }
-    });
+    })
+    .wait();
 }
 
 /// Runs kernels of 10 to 90 µs, of which that of 50 µs is the one that `URTICK_TEST_KERNEL` names.
@@ -168,13 +153,13 @@ fn reads_an_event() {
 }
 
 fn prints_why_there_is_no_device() {
-    print!("{}", load_adapter().expect_err("there is a device"));
+    print!("{}", load_adapter(CUDA).expect_err("there is a device"));
 }
 
 /// Signals a semaphore and waits for it. Then copies 64 bytes from pinned memory into an image of
 /// 256, 32 from there into another, and 16 from that into pageable memory.
 fn copies_images_between_semaphores() {
-    let rig = load_adapter().unwrap();
+    let rig = load_adapter(CUDA).unwrap();
     let Rig { context, device, .. } = rig;
     let queue = rig.queue(IN_ORDER);
     let chain = export_chain(memory_file(8).into_raw_fd());

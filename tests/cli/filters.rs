@@ -4,13 +4,13 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::common::{assert_contains, assert_lacks, ends_with, succeeds_quietly, urtick};
-
-const STORED_TRACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/api/trace/tests/v2.urtrace");
+use crate::common::{
+    STORED_V2_TRACE, assert_contains, assert_lacks, ends_with, succeeds_quietly, urtick,
+};
 
 fn report(flags: &[&str]) -> Command {
     let mut report = urtick(0);
-    report.args(["report", STORED_TRACE]).args(flags);
+    report.args(["report", STORED_V2_TRACE]).args(flags);
     report
 }
 
@@ -30,7 +30,7 @@ fn the_text_and_an_export_have_only_the_chosen_kernel() {
     assert_contains(&text, "--to 120 s --kernel GEMM");
     assert_lacks(&text, "Transfer");
 
-    let export = ["export", STORED_TRACE, "--kernel", "GEMM", "--format", "csv", "-o", "-"];
+    let export = ["export", STORED_V2_TRACE, "--kernel", "GEMM", "--format", "csv", "-o", "-"];
     let csv = crate::common::succeeds(urtick(0).args(export)).stdout;
     let names = csv.lines().skip(1).map(|row| row.split(',').nth(9).unwrap());
     assert_eq!(Vec::from_iter(names), ["gemm"; 3]);

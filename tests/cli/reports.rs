@@ -17,12 +17,10 @@ use urtick_trace::record::{self, Call, Interval, Memory, Place, Record, Work};
 
 use crate::URTICK;
 use crate::common::{
-    self, assert_contains, assert_lacks, assert_starts_with, ends_with, succeeds, succeeds_quietly,
-    urtick,
+    self, STORED_TRACE, STORED_V2_TRACE, assert_contains, assert_lacks, assert_starts_with,
+    ends_with, succeeds, succeeds_quietly, urtick,
 };
 
-const STORED_TRACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/api/trace/tests/v1.urtrace");
-const STORED_V2_TRACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/api/trace/tests/v2.urtrace");
 /// When the command of [`text_report_on`] ran.
 const RAN: Interval = Interval { start: 1000, length: 9000 };
 

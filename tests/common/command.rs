@@ -1,11 +1,11 @@
 //! Running commands. Each function that runs one checks how it ended.
 
-use std::env;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::{env, fs};
 
-use super::{NO_CUPTI, scratch, standin_cuda_dir};
+use super::{NO_CUPTI, folder, scratch, standin_cuda_dir};
 
 /// The beginnings of the names of the variables that would change what a test sees.
 const SETTINGS: &[&str] = &[
@@ -72,6 +72,25 @@ pub fn urtick(cuda_devices: u32) -> Command {
         .env("STANDIN_CUDA_DEVICES", cuda_devices.to_string())
         .env("HIP_VISIBLE_DEVICES", "-1");
     command
+}
+
+/// Like [`urtick`], for a program that needs the oneAPI which `cargo xtask e2e` has installed.
+pub fn urtick_with_oneapi(cuda_devices: u32) -> Command {
+    let libraries = [standin_cuda_dir(), folder("URTICK_TEST_ONEAPI").join("lib")];
+    let mut command = urtick(cuda_devices);
+    command.env("LD_LIBRARY_PATH", env::join_paths(libraries).unwrap());
+    command
+}
+
+/// Compiles C `source` in `dir`, and returns the path of the output, which is called `name`. Rust
+/// links with `cc`, so every machine that builds the tests has that.
+#[track_caller]
+pub fn compile_c(dir: &Path, name: &str, source: &str, flags: &[&str]) -> PathBuf {
+    fs::write(dir.join("source.c"), source).unwrap();
+    let mut compiler = Command::new("cc");
+    compiler.current_dir(dir).args(["source.c", "-fPIC", "-o", name, "-L.", "-Wl,--no-as-needed"]);
+    succeeds(compiler.args(flags));
+    dir.join(name)
 }
 
 /// Runs a command that must exit with `code`.

@@ -3,17 +3,24 @@
 // Each test program uses only a part of this module.
 #![allow(dead_code, unused_imports, unused_macros)]
 
+mod adapters;
 mod command;
 mod paths;
+mod rows;
 mod trials;
 
-use std::thread;
+use std::path::Path;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use libloading::Library;
+use nix::time::{ClockId, clock_gettime};
+use serde_json::Value;
 
+pub use adapters::*;
 pub use command::*;
 pub use paths::*;
+pub use rows::*;
 pub use trials::*;
 
 /// Waits for a state that another thread or process brings about, and returns whether it came. The
@@ -27,6 +34,25 @@ pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
         thread::sleep(Duration::from_millis(5));
     }
     true
+}
+
+/// The time on a clock, in nanoseconds.
+pub fn nanos_on(clock: ClockId) -> u64 {
+    Duration::from(clock_gettime(clock).unwrap()).as_nanos() as u64
+}
+
+/// The items of a JSON array.
+#[track_caller]
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().unwrap().iter()
+}
+
+/// The number of the line that ends with the comment `// <mark>`, in a source file under `tests`.
+pub fn marked_line(file: &str, mark: &str) -> u64 {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(file);
+    let source = fs::read_to_string(path).unwrap();
+    let index = source.lines().position(|line| line.ends_with(&format!("// {mark}")));
+    index.expect("a line has the mark") as u64 + 1
 }
 
 /// What a pair of markers adds to a kernel's duration on the CUDA stand-in.

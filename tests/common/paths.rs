@@ -11,6 +11,12 @@ pub const CUDA: &str = "libur_adapter_cuda.so.0";
 pub const HIP: &str = "libur_adapter_hip.so.0";
 pub const HOST: &str = "libur_adapter_native_cpu.so.0";
 
+/// A trace of version 1, with graphs.
+pub const STORED_TRACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/api/trace/tests/v1.urtrace");
+/// A trace of version 2, with libraries' work, paging and upper bounds.
+pub const STORED_V2_TRACE: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/api/trace/tests/v2.urtrace");
+
 pub fn adapter(file: &str) -> PathBuf {
     Path::new(env!("URTICK_ADAPTERS")).join(file)
 }
@@ -25,7 +31,10 @@ pub fn folder(variable: &str) -> PathBuf {
     env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set")).into()
 }
 
-/// The running test program, which many tests start again as a child with another job.
+/// Makes a test program do one job in place of its tests. Each program says what the value is.
+pub const JOB_VARIABLE: &str = "URTICK_TEST_JOB";
+
+/// The running test program, which many tests start again as a child with a job.
 pub fn this_program() -> PathBuf {
     env::current_exe().unwrap()
 }

@@ -1,17 +1,18 @@
 //! GPUs and releases of HIP that differ from the usual ones, and what only the stand-in can show.
 
 use std::fs;
-use std::process::Command;
 
 use libloading::os::unix::Library;
 use urtick_conformance::handles::Event;
-use urtick_conformance::rig::{IN_ORDER, PROFILING, Rig};
+use urtick_conformance::rig::{IN_ORDER, PROFILING};
 use urtick_conformance::{api, call, get, hiprtc, ok};
 use urtick_sys::*;
 
-use crate::common::{self, HipRuntime, assert_contains, dies_of, folder, named, succeeds};
-use crate::rig::packets;
-use crate::{compiled_kernels, job_command, kernels_of_version, urtick_run};
+use crate::common::{
+    self, HIP, HipRuntime, assert_contains, dies_of, folder, load_adapter, named, succeeds,
+};
+use crate::rig::{LOG_VARIABLE, packets};
+use crate::{adapter_job, kernels_of_version, urtick_run};
 
 type Test = fn(&HipRuntime);
 
@@ -28,32 +29,24 @@ pub fn tests() -> Vec<(&'static str, Test)> {
 }
 
 pub fn jobs() -> Vec<(&'static str, fn())> {
-    named![fn(); advise_on_grain, ask_for_free_memory, launch_and_wait, time_behind_a_gate, create_a_kernel_with_local_memory]
-}
-
-/// A job that calls the adapter through its C ABI.
-fn adapter_job(hip: &HipRuntime, job: &str, log: &tempfile::NamedTempFile) -> Command {
-    let mut command = job_command(hip, job, log.path());
-    command.env(RELEASE_VARIABLE, RELEASES[0].name).env(hiprtc::CODE_VARIABLE, compiled_kernels());
-    command
+    named![fn();
+        advise_on_grain,
+        ask_for_free_memory,
+        launch_and_wait,
+        time_behind_a_gate,
+        create_a_kernel_with_local_memory,
+    ]
 }
 
 fn new_log() -> tempfile::NamedTempFile {
     tempfile::NamedTempFile::new().unwrap()
 }
 
-fn load_adapter() -> Rig {
-    api::load(common::adapter(common::HIP).as_os_str(), &RELEASES[0]).unwrap();
-    Rig::new().unwrap()
-}
-
 /// The other tests run the same program on a gfx90a. HIP refuses to load the wrong binary.
 fn a_program_for_two_architectures_runs_on_each(hip: &HipRuntime) {
     let log = new_log();
     let mut run = urtick_run(hip, &folder("URTICK_TEST_AMD").join("dispatch"));
-    succeeds(
-        run.env("STANDIN_HSA_GPU", "gfx942:sramecc+:xnack-").env("STANDIN_HSA_LOG", log.path()),
-    );
+    succeeds(run.env("STANDIN_HSA_GPU", "gfx942:sramecc+:xnack-").env(LOG_VARIABLE, log.path()));
     assert_contains(&fs::read_to_string(log.path()).unwrap(), "Shaped");
 }
 
@@ -68,12 +61,12 @@ fn the_doctor_says_on_which_gpus_a_program_runs(hip: &HipRuntime) {
 }
 
 fn coarse_grain_advice_reaches_the_driver(hip: &HipRuntime) {
-    succeeds(&mut adapter_job(hip, "advise_on_grain", &new_log()));
+    succeeds(&mut adapter_job(hip, "advise_on_grain", new_log().path()));
 }
 
 fn advise_on_grain() {
     const SIZE: usize = 4096;
-    let rig = load_adapter();
+    let rig = load_adapter(HIP).unwrap();
     let process = Library::this();
     // SAFETY: the preloaded HSA stand-in defines the function with this type.
     let is_coarse_grained =
@@ -95,11 +88,13 @@ fn advise_on_grain() {
 }
 
 fn a_gpu_that_cannot_tell_its_free_memory_has_none(hip: &HipRuntime) {
-    succeeds(adapter_job(hip, "ask_for_free_memory", &new_log()).env("STANDIN_HSA_GPU", "gfx1031"));
+    succeeds(
+        adapter_job(hip, "ask_for_free_memory", new_log().path()).env("STANDIN_HSA_GPU", "gfx1031"),
+    );
 }
 
 fn ask_for_free_memory() {
-    let rig = load_adapter();
+    let rig = load_adapter(HIP).unwrap();
     let mut free = u64::MAX;
     let room = (&raw mut free).cast();
     ok!(urDeviceGetInfo(rig.device, UR_DEVICE_INFO_GLOBAL_MEM_FREE, 8, room, &mut 0));
@@ -109,19 +104,19 @@ fn ask_for_free_memory() {
 /// The manual says so of HIP 6. The adapter is not told of the fault.
 fn a_kernels_fault_aborts_the_process(hip: &HipRuntime) {
     let log = new_log();
-    let mut job = adapter_job(hip, "launch_and_wait", &log);
+    let mut job = adapter_job(hip, "launch_and_wait", log.path());
     let printed = dies_of(libc::SIGABRT, job.env("STANDIN_HSA_FAULT", "spin"));
     assert_contains(&printed.stderr, "aborting with error");
 }
 
 fn launch_and_wait() {
-    let rig = load_adapter();
+    let rig = load_adapter(HIP).unwrap();
     rig.queue(IN_ORDER).launch(rig.spin(0).0, 1, &[]).wait();
 }
 
 fn a_kernel_that_hip_cannot_read_is_refused_and_the_others_run(hip: &HipRuntime) {
     let log = new_log();
-    let mut job = adapter_job(hip, "create_a_kernel_with_local_memory", &log);
+    let mut job = adapter_job(hip, "create_a_kernel_with_local_memory", log.path());
     let message = succeeds(job.env(hiprtc::CODE_VARIABLE, kernels_of_version(5))).stdout;
     if hip.version.starts_with("6.0.") {
         assert_contains(&message, "\"reverse\": compile with -mcode-object-version=4");
@@ -132,7 +127,7 @@ fn a_kernel_that_hip_cannot_read_is_refused_and_the_others_run(hip: &HipRuntime)
 
 /// Prints the adapter's message if it refuses.
 fn create_a_kernel_with_local_memory() {
-    let rig = load_adapter();
+    let rig = load_adapter(HIP).unwrap();
     let mut kernel = std::ptr::null_mut();
     if call!(urKernelCreate(rig.program(), c"reverse".as_ptr(), &mut kernel)) != UR_RESULT_SUCCESS {
         println!("{}", api::last_error());
@@ -153,13 +148,12 @@ const WITHOUT_PRIORITIES: &str = "
 
 fn times_are_right_without_stream_priorities(hip: &HipRuntime) {
     let dir = tempfile::tempdir_in(common::scratch()).unwrap();
-    fs::write(dir.path().join("hip.c"), WITHOUT_PRIORITIES).unwrap();
-    let mut compile = Command::new("cc");
-    compile.current_dir(&dir).args(["-shared", "-fPIC", "hip.c", "-o", "libamdhip64.so.7"]);
-    succeeds(compile.arg(hip.prefix.join("lib/libamdhip64.so.6")));
+    let real_hip = hip.prefix.join("lib/libamdhip64.so.6");
+    let flags = ["-shared", real_hip.to_str().unwrap()];
+    common::compile_c(dir.path(), "libamdhip64.so.7", WITHOUT_PRIORITIES, &flags);
 
     let log = new_log();
-    let mut job = adapter_job(hip, "time_behind_a_gate", &log);
+    let mut job = adapter_job(hip, "time_behind_a_gate", log.path());
     let library_dirs = [vec![dir.path().into()], hip.library_dirs()].concat();
     job.env("LD_LIBRARY_PATH", std::env::join_paths(library_dirs).unwrap());
     succeeds(job.env("GPU_MAX_HW_QUEUES", "1"));
@@ -167,7 +161,7 @@ fn times_are_right_without_stream_priorities(hip: &HipRuntime) {
 
 /// With one hardware queue, the clock's samples wait behind the gate. No call may wait for them.
 fn time_behind_a_gate() {
-    let rig = load_adapter();
+    let rig = load_adapter(HIP).unwrap();
     let queue = rig.queue(PROFILING);
     let gate = rig.gate();
     let (spin, _took) = rig.spin(1_000_000);

@@ -5,9 +5,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod devices;
-#[allow(dead_code, reason = "the process tests use more of it")]
-#[path = "../process/export.rs"]
-mod export;
+mod dispatch;
 mod graph_records;
 mod other_profilers;
 mod records;
@@ -18,16 +16,17 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
-use common::{HipRuntime, assert_contains, assert_starts_with, folder, named, succeeds};
-use libloading::Library;
+use common::{
+    HipRuntime, JOB_VARIABLE, assert_contains, assert_starts_with, folder, named, succeeds,
+};
+use dispatch::a_sycl_kernel_is_dispatched_and_timed;
 use libtest_mimic::Trial;
 use urtick_conformance::{Target, hiprtc};
 use urtick_hip::HipDriver;
 use urtick_runtime::{Context, Platform, Queue, QueueOptions};
-use urtick_sys::RELEASES;
+use urtick_sys::{RELEASE_VARIABLE, RELEASES};
 
-/// Makes this program do one job, in a process that has HIP's environment.
-const JOB_VARIABLE: &str = "URTICK_TEST_JOB";
+// The jobs of this file, each of which runs in a process that has HIP's environment.
 const COMPILE_JOB: &str = "compile";
 const NO_WORK_JOB: &str = "no work";
 const CURRENT_DEVICE_JOB: &str = "current device";
@@ -37,6 +36,13 @@ fn job_command(hip: &HipRuntime, job: &str, log: &Path) -> Command {
     let mut command = Command::new(common::this_program());
     common::without_settings(&mut command).envs(hip.environment());
     command.env(JOB_VARIABLE, job).env(rig::LOG_VARIABLE, log);
+    command
+}
+
+/// Like [`job_command`], for a job that calls the adapter through its C ABI.
+fn adapter_job(hip: &HipRuntime, job: &str, log: &Path) -> Command {
+    let mut command = job_command(hip, job, log);
+    command.env(RELEASE_VARIABLE, RELEASES[0].name).env(hiprtc::CODE_VARIABLE, compiled_kernels());
     command
 }
 
@@ -90,129 +96,15 @@ fn the_applications_code_may_block_use_its_queue_and_throw(hip: &HipRuntime) {
     assert_contains(&stdout, "ok     the queue works after a graph's exception");
 }
 
-fn numbers_in(text: &str) -> Vec<u64> {
-    text.split([' ', ',', '[', ']']).filter_map(|word| word.parse().ok()).collect()
-}
-
-/// The numbers on the line of `dispatch.cpp`'s output that begins with `name`.
-fn printed_numbers(stdout: &str, name: &str) -> Vec<u64> {
-    let line = stdout.lines().find(|line| line.split(' ').next() == Some(name));
-    numbers_in(line.unwrap_or_else(|| panic!("no {name} in {stdout}")))
-}
-
-/// What `dispatch.cpp` prints of a command.
-#[derive(Debug)]
-struct CallTimes {
-    called: u64,
-    returned: u64,
-    submit: u64,
-    start: u64,
-    end: u64,
-}
-
-impl CallTimes {
-    fn find(stdout: &str, command: &str) -> Self {
-        let [called, returned, submit, start, end] = printed_numbers(stdout, command)[..] else {
-            panic!("{stdout}")
-        };
-        Self { called, returned, submit, start, end }
-    }
-}
-
-/// A barrier packet in the stand-in's log. HIP records an event as one.
-struct Barrier {
-    release_scope: u64,
-    reached: u64,
-}
-
-impl Barrier {
-    const NO_FENCE: u64 = 0;
-    const SYSTEM_SCOPE: u64 = 2;
-
-    fn parse(fields: &[&str]) -> Self {
-        let ["barrier", release_scope, reached] = fields else { panic!("no barrier: {fields:?}") };
-        Self { release_scope: release_scope.parse().unwrap(), reached: reached.parse().unwrap() }
-    }
-}
-
-/// The fields of the packet of the kernel `Shaped`, between those of its neighbours on its hardware
-/// queue.
-fn packets_around_shaped(log: &str) -> [Vec<&str>; 3] {
-    let packets = || log.lines().map(|line| line.split_once('|').unwrap());
-    let (its_queue, _) = packets().find(|(_, packet)| packet.contains("Shaped")).unwrap();
-    let on_its_queue: Vec<_> =
-        packets().filter(|&(queue, _)| queue == its_queue).map(|(_, packet)| packet).collect();
-    let index = on_its_queue.iter().position(|packet| packet.contains("Shaped")).unwrap();
-    [index - 1, index, index + 1].map(|index| on_its_queue[index].split('|').collect())
-}
-
-/// Checks the packet of the kernel `Shaped`, which was given `pointer`.
-fn check_dispatch(fields: &[&str], pointer: u64) {
-    let [name, grid, group, local_memory, arguments, _start, _end] = fields[..] else {
-        panic!("{fields:?}")
-    };
-    assert!(name.ends_with("_with_offset"), "{name}");
-    // SYCL's last dimension is the GPU's first.
-    assert_eq!([grid, group, local_memory], ["[128, 6, 1]", "[64, 2, 1]", "928"]);
-
-    // The arguments are logged as words of 4 bytes. Each local accessor is its offset and three
-    // sizes, of 8 bytes each. Then come the pointer, the value and the global offset.
-    let words = numbers_in(arguments);
-    assert_eq!([words[0], words[2]], [0, 3]);
-    assert_eq!([words[8], words[10]], [128, 100]);
-    assert_eq!(words[16..22], [pointer & 0xffff_ffff, pointer >> 32, 0xC0_FFEE, 77, 1000, 0]);
-}
-
-fn a_sycl_kernel_is_dispatched_and_timed(hip: &HipRuntime) {
-    const KERNEL_NANOS: u64 = 200_000_000;
-    // By the kernel's end the clock has been sampled some thirty times, each within about 20 µs.
-    const MOST_ERROR_NANOS: u64 = 100_000;
-
-    let log_file = tempfile::NamedTempFile::new().unwrap();
-    let mut run = urtick_run(hip, &folder("URTICK_TEST_AMD").join("dispatch"));
-    run.env("STANDIN_HSA_LOG", log_file.path());
-    run.env("STANDIN_HSA_KERNEL_US", (KERNEL_NANOS / 1000).to_string());
-    let stdout = succeeds(&mut run).stdout;
-    let log = fs::read_to_string(log_file.path()).unwrap();
-
-    let [before, dispatch, after] = packets_around_shaped(&log);
-    check_dispatch(&dispatch, printed_numbers(&stdout, "out")[0]);
-    let start_marker = Barrier::parse(&before);
-    let end_marker = Barrier::parse(&after);
-    assert_eq!(start_marker.release_scope, Barrier::NO_FENCE);
-    assert_eq!(end_marker.release_scope, Barrier::SYSTEM_SCOPE);
-
-    let kernel = CallTimes::find(&stdout, "shaped");
-    let true_duration = end_marker.reached - start_marker.reached;
-    assert!(true_duration >= KERNEL_NANOS);
-    for (reported, truth) in [
-        (kernel.start, start_marker.reached),
-        (kernel.end, end_marker.reached),
-        (kernel.end - kernel.start, true_duration),
-    ] {
-        assert!(reported.abs_diff(truth) <= MOST_ERROR_NANOS, "{reported} is not {truth}");
-    }
-
-    // intel/llvm#12904: a running kernel holds up neither a call nor its submit time.
-    for command in ["behind", "tag-behind", "beside", "tag-beside"] {
-        let call = CallTimes::find(&stdout, command);
-        let times = [call.called, call.submit, call.returned, kernel.end];
-        assert!(times.is_sorted(), "{command}: {call:?}, and the kernel ends at {}", kernel.end);
-    }
-}
-
 fn the_applications_current_device_is_kept(hip: &HipRuntime) {
     run_job(hip, CURRENT_DEVICE_JOB);
 }
 
 fn use_one_device_while_another_is_current() {
-    // SAFETY: the library is HIP, whose initialisers are sound to run.
-    let library = unsafe { Library::new("libamdhip64.so.6") }.unwrap();
     // SAFETY: this is the type of `hipSetDevice`, which takes any number.
-    let set_device = unsafe { library.get::<extern "C" fn(i32) -> u32>(b"hipSetDevice") }.unwrap();
+    let set_device = unsafe { rig::hip_function::<extern "C" fn(i32) -> u32>("hipSetDevice") };
     // SAFETY: this is the type of `hipGetDevice`, which only writes the number.
-    let get_device =
-        unsafe { library.get::<extern "C" fn(&mut i32) -> u32>(b"hipGetDevice") }.unwrap();
+    let get_device = unsafe { rig::hip_function::<extern "C" fn(&mut i32) -> u32>("hipGetDevice") };
 
     let platform = Platform::<HipDriver>::discover().unwrap();
     let context = Context::new(platform.devices()).unwrap();
@@ -306,17 +198,13 @@ fn trials_of(hip: &HipRuntime, is_newest: bool) -> Vec<Trial> {
 
     let mut trials = suite(hip, is_newest, &prefix, "auto");
     trials.extend(suite(hip, is_newest, &format!("{prefix}-activity"), "activity"));
-    for (name, test) in tests {
-        let hip = hip.clone();
-        trials.push(common::trial(format!("{prefix}::{name}"), move || test(&hip)));
-    }
-    for (name, test) in timers::tests() {
-        let hip = hip.clone();
-        trials.push(common::trial(format!("{prefix}::timers::{name}"), move || test(&hip)));
-    }
-    for (name, test) in devices::tests() {
-        let hip = hip.clone();
-        trials.push(common::trial(format!("{prefix}::devices::{name}"), move || test(&hip)));
+    for (topic, tests) in
+        [("", tests), ("timers::", timers::tests()), ("devices::", devices::tests())]
+    {
+        for (name, test) in tests {
+            let hip = hip.clone();
+            trials.push(common::trial(format!("{prefix}::{topic}{name}"), move || test(&hip)));
+        }
     }
     for (job, _) in record_tests() {
         let hip = hip.clone();

@@ -11,14 +11,14 @@ use tempfile::TempDir;
 use urtick_conformance::command_buffer::{Graph, GraphOptions};
 use urtick_conformance::launch::Launch;
 use urtick_conformance::native_command::submit_native;
-use urtick_conformance::rig::{IN_ORDER, PROFILING, Rig};
+use urtick_conformance::rig::{IN_ORDER, PROFILING};
 use urtick_conformance::vendor::Vendor;
-use urtick_conformance::{api, hiprtc};
 use urtick_driver::HostTime;
-use urtick_sys::{RELEASE_VARIABLE, RELEASES, UR_USM_TYPE_DEVICE};
+use urtick_sys::UR_USM_TYPE_DEVICE;
 
-use crate::common::{self, HipRuntime, assert_contains, named, report, succeeds};
-use crate::export::{Row, rows};
+use crate::common::{
+    self, HIP, HipRuntime, Row, assert_contains, load_adapter, named, report, rows, succeeds,
+};
 use crate::other_profilers::register_other_profiler;
 use crate::rig::{self, Packet, assert_true_times, launch_as_a_library, parse_log};
 
@@ -43,13 +43,8 @@ pub fn jobs() -> Vec<(&'static str, fn())> {
     named![fn(); chain, mixed, profiled, displaced]
 }
 
-fn load_adapter() -> Rig {
-    api::load(common::adapter(common::HIP).as_os_str(), &RELEASES[0]).unwrap();
-    Rig::new().unwrap()
-}
-
 fn chain() {
-    let rig = load_adapter();
+    let rig = load_adapter(HIP).unwrap();
     let queue = rig.queue(IN_ORDER);
     let (kernel, _took) = rig.spin(100_000);
     for _ in 0..CHAIN {
@@ -59,7 +54,7 @@ fn chain() {
 }
 
 fn mixed() {
-    let rig = load_adapter();
+    let rig = load_adapter(HIP).unwrap();
     let library = rig::Rig::new(0);
     let vendor = Vendor::of(&rig);
     let queue = rig.queue(IN_ORDER);
@@ -86,7 +81,7 @@ fn mixed() {
 
 /// Prints each kernel's start and end, which it reads while later work cannot end.
 fn profiled() {
-    let rig = load_adapter();
+    let rig = load_adapter(HIP).unwrap();
     let queue = rig.queue(PROFILING);
     let (kernel, _took) = rig.spin(100_000);
     let events: Vec<_> = (0..CHAIN).map(|_| queue.launch(kernel, 1, &[])).collect();
@@ -105,7 +100,7 @@ fn profiled() {
 
 /// Launches a kernel now and then, until the trace has one.
 fn displaced() {
-    let rig = load_adapter();
+    let rig = load_adapter(HIP).unwrap();
     let queue = rig.queue(IN_ORDER);
     let (kernel, _took) = rig.spin(0);
     register_other_profiler(true);
@@ -125,10 +120,8 @@ struct Run {
 impl Run {
     fn new(hip: &HipRuntime, job: &str, level: &str, timer: &str) -> Self {
         let dir = tempfile::tempdir_in(common::scratch()).unwrap();
-        let mut command = crate::job_command(hip, job, &dir.path().join("log"));
+        let mut command = crate::adapter_job(hip, job, &dir.path().join("log"));
         command
-            .env(RELEASE_VARIABLE, RELEASES[0].name)
-            .env(hiprtc::CODE_VARIABLE, crate::compiled_kernels())
             .env("URTICK_TIMER", timer)
             .env("URTICK_TRACE", level)
             .env("URTICK_TRACE_DIR", dir.path().join("trace"));
@@ -137,11 +130,8 @@ impl Run {
 
     /// Has a library of this name and C source loaded, before the stand-in. Returns `LD_PRELOAD`.
     fn preload(&mut self, name: &str, source: &str) -> OsString {
-        let dir = self.dir.path();
-        fs::write(dir.join("library.c"), source).unwrap();
-        let arguments = ["-shared", "-fPIC", "library.c", "-o", name];
-        succeeds(Command::new("cc").current_dir(dir).args(arguments));
-        let libraries = env::join_paths([dir.join(name), common::standin("hsa")]).unwrap();
+        let library = common::compile_c(self.dir.path(), name, source, &["-shared"]);
+        let libraries = env::join_paths([library, common::standin("hsa")]).unwrap();
         self.command.env("LD_PRELOAD", &libraries);
         libraries
     }
@@ -253,9 +243,7 @@ fn a_loaded_profiler_means_markers_or_an_error(hip: &HipRuntime) {
     let mut refused = crate::urtick(hip);
     refused.env("LD_PRELOAD", preloaded);
     refused.args(["run", "--backend", "hip", "--timer", "activity", "--", "true"]);
-    let output = refused.output().unwrap();
-    assert!(!output.status.success());
-    assert_contains(&String::from_utf8_lossy(&output.stderr), REASON);
+    assert_contains(&common::ends_with(125, &mut refused).stderr, REASON);
 }
 
 fn a_profiler_that_comes_later_means_markers_from_then_on(hip: &HipRuntime) {

@@ -17,10 +17,11 @@ fn a_host_gap_is_the_first_finding_with_its_lines_and_its_size() {
     let steps_ns: u64 = steps.iter().map(|[_, step_ns]| step_ns).sum();
 
     let report = common::report(&trace);
-    let [before, after] = ["before", "after"].map(|mark| super::line_of("host_gap", mark));
+    let [before, after] =
+        ["before", "after"].map(|mark| common::marked_line("planted/host_gap.cpp", mark));
     let place = format!("host_gap.cpp:{before} to host_gap.cpp:{after}");
     let at_place = |list: &str| -> &Value {
-        let found = report[list].as_array().unwrap().iter().find(|item| item["place"] == place);
+        let found = common::items(&report[list]).find(|item| item["place"] == place);
         found.unwrap_or_else(|| panic!("{report:#}"))
     };
     let (gap, finding) = (at_place("gaps"), at_place("findings"));

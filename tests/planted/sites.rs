@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::common::{self, assert_contains, assert_lacks, named, succeeds};
+use crate::common::{self, assert_contains, assert_lacks, items, named, succeeds};
 
 const MIB: u64 = 1 << 20;
 
@@ -45,11 +45,7 @@ static REPORT: LazyLock<(Value, String)> = LazyLock::new(|| {
 });
 
 fn line_of(mark: &str) -> u64 {
-    super::line_of("sites", mark)
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().unwrap().iter()
+    common::marked_line("planted/sites.cpp", mark)
 }
 
 #[track_caller]

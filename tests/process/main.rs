@@ -6,7 +6,6 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod errors;
-mod export;
 mod health;
 mod lifetime;
 #[path = "../programs/mod.rs"]

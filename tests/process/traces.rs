@@ -5,15 +5,14 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
-use nix::time::{ClockId, clock_gettime};
+use nix::time::ClockId;
 use serde_json::{Value, json};
 
 use crate::common::{
-    self, assert_contains, assert_starts_with, eventually, report, succeeds, succeeds_quietly,
+    self, Row, assert_contains, assert_starts_with, eventually, items, nanos_on, report, rows,
+    succeeds, succeeds_quietly,
 };
-use crate::export::{Row, rows};
 use crate::programs::Backend;
 
 /// How far two times that lie in order may be swapped in an export, in nanoseconds.
@@ -21,7 +20,7 @@ const SLACK: u64 = 1000;
 
 /// The line of a report's table that has this name.
 fn line<'a>(table: &'a Value, name: &str) -> &'a Value {
-    let found = table.as_array().unwrap().iter().find(|line| line["name"] == name);
+    let found = items(table).find(|line| line["name"] == name);
     found.unwrap_or_else(|| panic!("no {name} in {table:#}"))
 }
 
@@ -165,10 +164,9 @@ pub fn each_clock_holds_the_run_in_order(backend: &Backend, dir: &Path) {
 /// Traces with the clock `name`, whose exported times must be those of `reference`.
 fn check_clock(backend: &Backend, parent: &Path, name: &str, reference: ClockId) {
     let dir = parent.join(name);
-    let now = || Duration::from(clock_gettime(reference).unwrap()).as_nanos() as u64;
-    let run_began = now();
+    let run_began = nanos_on(reference);
     succeeds(&mut backend.urtick_run("ticks 12", &dir, &["--clock", &name.to_uppercase()]));
-    let run_ended = now();
+    let run_ended = nanos_on(reference);
 
     let rows = rows(&dir);
     assert_eq!(rows.len(), 12);

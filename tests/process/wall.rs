@@ -3,21 +3,16 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
 
-use nix::time::{ClockId, clock_gettime};
+use nix::time::ClockId;
 use serde_json::Value;
 use urtick_trace::process::own_start_ticks;
 
-use crate::common::{report, succeeds};
+use crate::common::{items, nanos_on, report, succeeds};
 use crate::programs::Backend;
 
 /// How far the system's account of a process's start may be from the truth.
 const HALF_A_TICK_NS: u64 = 5_000_000;
-
-fn now() -> u64 {
-    Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC).unwrap()).as_nanos() as u64
-}
 
 /// A traced run of the program `phases`.
 struct Phases {
@@ -29,9 +24,9 @@ struct Phases {
 
 impl Phases {
     fn run(command: &mut Command, dir: &Path) -> Self {
-        let began = now();
+        let began = nanos_on(ClockId::CLOCK_MONOTONIC);
         let printed = succeeds(command).stdout;
-        let outside_ns = now() - began;
+        let outside_ns = nanos_on(ClockId::CLOCK_MONOTONIC) - began;
         let marks = printed.lines().filter_map(|line| line.split_once(' '));
         let marks = marks.map(|(word, time)| (word.into(), time.parse().unwrap())).collect();
         Self { outside_ns, marks, report: report(dir) }
@@ -50,7 +45,7 @@ impl Phases {
     }
 
     fn parts(&self) -> HashMap<&str, u64> {
-        let parts = self.process()["wall"].as_array().unwrap().iter();
+        let parts = items(&self.process()["wall"]);
         parts.map(|part| (part["name"].as_str().unwrap(), part["ns"].as_u64().unwrap())).collect()
     }
 }

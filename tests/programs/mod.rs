@@ -15,8 +15,8 @@ use std::time::Duration;
 use std::{env, process};
 
 use urtick_conformance::api;
-use urtick_sys::{RELEASE_VARIABLE, Release};
 
+use crate::common::named_release;
 pub use backend::Backend;
 
 /// Holds the program's name and its argument, with a space between them.
@@ -31,8 +31,7 @@ pub fn serve_if_program() {
     if words == ["exit", "releasing-last"] {
         exits::release_after_the_adapters_exit_handler();
     }
-    let release = Release::named(&env::var(RELEASE_VARIABLE).unwrap()).unwrap();
-    api::load(&env::var_os(ADAPTER_VARIABLE).unwrap(), release).unwrap();
+    api::load(&env::var_os(ADAPTER_VARIABLE).unwrap(), named_release()).unwrap();
     match words[..] {
         ["mixed"] => traced::mixed(),
         ["graph"] => traced::graph(),

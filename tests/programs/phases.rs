@@ -3,16 +3,17 @@
 use std::thread;
 use std::time::Duration;
 
-use nix::time::{ClockId, clock_gettime};
+use nix::time::ClockId;
 use urtick_conformance::rig::{IN_ORDER, Rig};
 use urtick_sys::UR_USM_TYPE_DEVICE;
+
+use crate::common::nanos_on;
 
 const PAUSE: Duration = Duration::from_millis(100);
 
 /// Prints a word and the time on `CLOCK_MONOTONIC`.
 fn mark(word: &str) {
-    let now = Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC).unwrap());
-    println!("{word} {}", now.as_nanos());
+    println!("{word} {}", nanos_on(ClockId::CLOCK_MONOTONIC));
 }
 
 fn pause(name: &str) {

@@ -1,22 +1,19 @@
 //! Each interface, used as it should be.
 
-use std::fs;
 use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::common::{self, Printed, assert_contains, assert_lacks, report, succeeds};
+use crate::common::{self, Printed, assert_contains, assert_lacks, items, report, succeeds};
 use crate::{built, counts, line, lines, notes, run};
 
 /// What [`counts`] gives for `run_steps`.
 const STEPS: [&str; 3] = ["setup 1 1", "step 12 24", "step/forces 12 12"];
 
 /// The number of the line of a file in this folder that ends with the comment `// <mark>`.
-fn line_of(file: &str, mark: &str) -> usize {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/ranges").join(file);
-    let source = fs::read_to_string(path).unwrap();
-    1 + source.lines().position(|line| line.ends_with(&format!("// {mark}"))).unwrap()
+fn line_of(file: &str, mark: &str) -> u64 {
+    common::marked_line(&format!("ranges/{file}"), mark)
 }
 
 /// Checks that a range was begun only at the marked lines of a file, and how often at each.
@@ -25,7 +22,7 @@ fn check_sites(range: &Value, file: &str, expected: &[(&str, u64)]) {
     let mut found = Vec::new();
     for site in range["sites"].as_array().unwrap() {
         assert!(site["file"].as_str().unwrap().ends_with(file), "{site}");
-        found.push((site["line"].as_u64().unwrap() as usize, site["count"].as_u64().unwrap()));
+        found.push((site["line"].as_u64().unwrap(), site["count"].as_u64().unwrap()));
     }
     found.sort();
     let expected = expected.iter().map(|&(mark, count)| (line_of(file, mark), count));
@@ -60,7 +57,7 @@ fn check_slow_step(command: &mut Command, dir: &Path) -> (Printed, Value) {
     let device_ns = |line: &Value| line["device_ns"].as_u64().unwrap();
     let outermost = lines(&report).into_iter().filter(|(path, _)| !path.contains('/'));
     let of_ranges: u64 = outermost.map(|(_, line)| device_ns(line)).sum();
-    let of_kernels: u64 = report["kernels"].as_array().unwrap().iter().map(device_ns).sum();
+    let of_kernels: u64 = items(&report["kernels"]).map(device_ns).sum();
     assert!(of_ranges > 0);
     assert_eq!(of_ranges, of_kernels);
     (printed, report)
@@ -120,7 +117,7 @@ pub fn kokkos_names_the_slow_step_and_its_kernels_without_fences(dir: &Path) {
     check_sites(line(&report, "step/update"), "kokkos.cpp", &[("update", 12)]);
 
     let describe = |kernel: &Value| format!("{} {}", kernel["name"], kernel["count"]);
-    let mut kernels: Vec<_> = report["kernels"].as_array().unwrap().iter().map(describe).collect();
+    let mut kernels: Vec<_> = items(&report["kernels"]).map(describe).collect();
     kernels.sort();
     assert_eq!(kernels, [r#""Work" 13"#, r#""norm" 1"#, r#""update" 12"#]);
 }

@@ -16,7 +16,7 @@ use std::process::{Child, ChildStdout, Command, ExitCode, Stdio};
 
 use bad_input::*;
 use capture::*;
-use common::{folder, named};
+use common::{folder, items, named};
 use interfaces::*;
 use libtest_mimic::Trial;
 use serde_json::Value;
@@ -29,9 +29,8 @@ fn built(file: &str) -> PathBuf {
 
 /// `urtick run` with `options`, of one of the programs with its arguments. It traces into `dir`.
 fn run(dir: &Path, options: &[&str], program: &[&str]) -> Command {
-    let libraries = [common::standin_cuda_dir(), folder("URTICK_TEST_ONEAPI").join("lib")];
-    let mut command = common::urtick(1);
-    command.env("LD_LIBRARY_PATH", env::join_paths(libraries).unwrap()).env_remove("URTICK_TRACE");
+    let mut command = common::urtick_with_oneapi(1);
+    command.env_remove("URTICK_TRACE");
     command.args(["run", "--backend", "cuda", "-o"]).arg(dir).args(options);
     command.arg("--").arg(built(program[0])).args(&program[1..]);
     command
@@ -66,7 +65,7 @@ fn counts(report: &Value) -> Vec<String> {
 
 /// The notes on ranges and on the capture.
 fn notes(report: &Value) -> Vec<&str> {
-    let all = report["notes"].as_array().unwrap().iter().map(|note| note.as_str().unwrap());
+    let all = items(&report["notes"]).map(|note| note.as_str().unwrap());
     let subjects = ["Ranges ", "open range", "he capture "];
     all.filter(|note| subjects.iter().any(|subject| note.contains(subject))).collect()
 }

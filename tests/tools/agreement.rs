@@ -9,8 +9,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::DeflateDecoder;
 use serde_json::Value;
 
-use crate::common::{report, succeeds, urtick};
-use crate::json::{items, python};
+use crate::common::{STORED_TRACE, STORED_V2_TRACE, items, report, succeeds, urtick};
+use crate::scripts::python;
 use crate::{page_traces, perfetto, stepped_run};
 
 /// A slice on a device, as every output has it. Times are nanoseconds on the run's axis.
@@ -32,7 +32,7 @@ pub fn streams_and_times_agree_among_all_outputs() {
     stepped_run::write(&two_ranks);
 
     // Between them, the stored traces have graphs, two devices, paging and native commands.
-    for trace in [&two_ranks, Path::new(crate::STORED_TRACE), Path::new(crate::STORED_V2_TRACE)] {
+    for trace in [&two_ranks, Path::new(STORED_TRACE), Path::new(STORED_V2_TRACE)] {
         let report = report(trace);
         let csv = csv_rows(trace);
         let expected = sorted(csv.iter().map(slice_of_csv).collect());

@@ -6,9 +6,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::common::{folder, report, succeeds, urtick};
-use crate::json::{items, python};
+use crate::common::{STORED_V2_TRACE, folder, items, report, succeeds, urtick};
 use crate::programs::Backend;
+use crate::scripts::python;
 use crate::stepped_run::{self, LIBRARY_KERNEL, LIBRARY_MICROS, RANKS, STEPS, second_micros};
 
 fn number(row: &Value, key: &str) -> f64 {
@@ -121,7 +121,7 @@ fn compare_bandwidths(hta: &Value, first_rank: &Value) {
 }
 
 pub fn hta_counts_libraries_work_and_no_host_time() {
-    let trace = Path::new(crate::STORED_V2_TRACE);
+    let trace = Path::new(STORED_V2_TRACE);
     let dir = tempfile::tempdir().unwrap();
     let hta = analyse_with_hta(trace, dir.path());
 

@@ -8,22 +8,21 @@ mod browser;
 #[path = "../common/mod.rs"]
 mod common;
 mod hta;
-mod json;
 mod launchers;
 mod page_traces;
 mod perfetto;
 #[allow(dead_code, reason = "only one of the back ends is used here")]
 #[path = "../programs/mod.rs"]
 mod programs;
+mod scripts;
 mod stepped_run;
 
 use std::env;
 use std::process::ExitCode;
 
-/// A trace of version 1, with graphs.
-const STORED_TRACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/api/trace/tests/v1.urtrace");
-/// A trace with libraries' work, paging and upper bounds.
-const STORED_V2_TRACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/api/trace/tests/v2.urtrace");
+use agreement::*;
+use hta::*;
+use perfetto::*;
 
 fn main() -> ExitCode {
     launchers::join_mpi_if_rank();
@@ -31,33 +30,16 @@ fn main() -> ExitCode {
     if env::var_os("URTICK_TEST_MPI").is_none() {
         return common::run(vec![common::skipped("real_tools", "MPI and HTA")]);
     }
+    let tests = common::named![fn();
+        two_ranks_are_reported_and_hta_agrees,
+        hta_counts_libraries_work_and_no_host_time,
+        hta_finds_the_steps_and_their_critical_paths,
+        perfetto_has_both_ranks_with_flows_ranges_and_counters,
+        streams_and_times_agree_among_all_outputs,
+        every_export_has_the_line_that_began_a_range,
+    ];
     let mut trials = launchers::trials();
-    trials.extend([
-        common::trial(
-            "two_ranks_are_reported_and_hta_agrees",
-            hta::two_ranks_are_reported_and_hta_agrees,
-        ),
-        common::trial(
-            "hta_counts_libraries_work_and_no_host_time",
-            hta::hta_counts_libraries_work_and_no_host_time,
-        ),
-        common::trial(
-            "hta_finds_the_steps_and_their_critical_paths",
-            hta::hta_finds_the_steps_and_their_critical_paths,
-        ),
-        common::trial(
-            "perfetto_has_both_ranks_with_flows_ranges_and_counters",
-            perfetto::perfetto_has_both_ranks_with_flows_ranges_and_counters,
-        ),
-        common::trial(
-            "streams_and_times_agree_among_all_outputs",
-            agreement::streams_and_times_agree_among_all_outputs,
-        ),
-        common::trial(
-            "every_export_has_the_line_that_began_a_range",
-            agreement::every_export_has_the_line_that_began_a_range,
-        ),
-        browser::trial(),
-    ]);
+    trials.extend(tests.into_iter().map(|(name, test)| common::trial(name, test)));
+    trials.push(browser::trial());
     common::run(trials)
 }

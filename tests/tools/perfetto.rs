@@ -6,8 +6,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::common::{report, succeeds, urtick};
-use crate::json::{items, python};
+use crate::common::{items, report, succeeds, urtick};
+use crate::scripts::python;
 use crate::stepped_run::{self, ALLOCATED_BYTES, LIBRARY_KERNEL, ORIGIN_NS, STEPS};
 
 /// The slices and the counters of a trace's export, as `perfetto_decode.py` gives them.

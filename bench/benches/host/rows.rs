@@ -25,7 +25,7 @@ pub struct Row {
 pub enum Work {
     /// Launches with no event, on a queue that does not profile.
     LaunchesWithoutEvent,
-    /// The same in a process that takes a fine trace, timed by markers.
+    /// Launches with no event, in a process that takes a fine trace by markers.
     TracedLaunches,
     /// Launches with events.
     Launches(Launches),

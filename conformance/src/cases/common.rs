@@ -8,6 +8,9 @@ use crate::rig::Rig;
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
 
+pub const USM_TYPES: [ur_usm_type_t; 3] =
+    [UR_USM_TYPE_DEVICE, UR_USM_TYPE_HOST, UR_USM_TYPE_SHARED];
+
 /// The size of an allocation that is too large for a pool, so that freeing it waits for the device.
 pub const UNPOOLED_SIZE: usize = 64 * MIB;
 

@@ -18,8 +18,6 @@ cases![
     a_kernel_reaches_a_peers_memory,
 ];
 
-const KINDS: [ur_usm_type_t; 3] = [UR_USM_TYPE_DEVICE, UR_USM_TYPE_HOST, UR_USM_TYPE_SHARED];
-
 /// The pattern 1, 2, 3 and so on, of `length` bytes.
 fn counting_pattern(length: usize) -> Vec<u8> {
     (1..=length as u8).collect()
@@ -29,8 +27,8 @@ fn copies_go_between_all_kinds(rig: &Rig) {
     let queue = rig.queue(IN_ORDER);
     let mut data: Vec<u32> = (0..10_001).collect();
     let size = size_of_val(data.as_slice());
-    for from_kind in KINDS {
-        for to_kind in KINDS {
+    for from_kind in USM_TYPES {
+        for to_kind in USM_TYPES {
             let from = rig.usm(from_kind, size);
             let to = rig.usm(to_kind, size);
             // Each pair gets other contents, so that stale memory cannot pass.
@@ -48,7 +46,7 @@ fn fills_repeat_any_pattern_at_any_offset(rig: &Rig) {
     let lengths_and_offsets =
         [(1, 3), (2, 2), (3, 1), (4, 4), (6, 2), (8, 8), (12, 4), (128, 0), (4, 1)];
     let queue = rig.queue(IN_ORDER);
-    for kind in KINDS {
+    for kind in USM_TYPES {
         let memory = rig.usm(kind, SIZE);
         for (length, offset) in lengths_and_offsets {
             let pattern = counting_pattern(length);
@@ -83,7 +81,7 @@ fn rows_are_copied_with_their_pitches(rig: &Rig) {
 fn an_allocation_describes_itself(rig: &Rig) {
     const SIZE: usize = 4 * MIB;
     let context = rig.context;
-    for kind in KINDS {
+    for kind in USM_TYPES {
         let memory = rig.usm(kind, SIZE);
         let inside = memory.wrapping_byte_add(1000);
         assert_eq!(rig.usm_type(inside), kind);
@@ -151,7 +149,7 @@ fn prefetch_and_advice_keep_the_data(rig: &Rig) {
     const SIZE: usize = 4 * KIB;
     let data = [9_u8; SIZE];
     let queue = rig.queue(IN_ORDER);
-    for kind in KINDS {
+    for kind in USM_TYPES {
         let memory = rig.usm(kind, SIZE);
         queue.copy(memory, data.as_ptr().cast(), SIZE, &[]).wait();
         for advice in [

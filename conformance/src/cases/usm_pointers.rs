@@ -18,14 +18,13 @@ cases![
     a_graphs_command_of_no_bytes_passes_its_dependencies_on,
 ];
 
-const KINDS: [ur_usm_type_t; 3] = [UR_USM_TYPE_DEVICE, UR_USM_TYPE_HOST, UR_USM_TYPE_SHARED];
 const NO_FLAGS: u32 = 0;
 
 /// A program may use a free as its only wait, and then read the results in host memory.
 fn a_free_waits_for_the_work_on_its_memory(rig: &Rig) {
     let queue = rig.queue(IN_ORDER);
     let slow = rig.spin_kernel(50 * MILLISECOND);
-    for kind in KINDS {
+    for kind in USM_TYPES {
         let memory = rig.unowned_usm(kind, 4);
         queue.launch(slow, 1, &[]);
         let last_use = queue.fill(memory, &[1], 4, &[]);
@@ -58,7 +57,7 @@ fn a_free_does_not_wait_for_another_device(rig: &Rig) {
 fn memory_is_used_and_freed_through_another_context(rig: &Rig) {
     let other = rig.apart();
     let queue = other.queue(IN_ORDER);
-    for kind in KINDS {
+    for kind in USM_TYPES {
         let memory = rig.unowned_usm(kind, 64);
         // libsycl takes memory of no known type for the host's, and copies it with the processor.
         assert_eq!(other.usm_type(memory), kind);
@@ -84,7 +83,7 @@ fn memory_is_used_and_freed_through_another_context(rig: &Rig) {
 
 fn memory_outlives_its_context(rig: &Rig) {
     let queue = rig.queue(IN_ORDER);
-    for kind in KINDS {
+    for kind in USM_TYPES {
         let short_lived = rig.apart();
         let memory = short_lived.unowned_usm(kind, 16 * MIB);
         short_lived.queue(IN_ORDER).fill(memory, &[5], 4, &[]).wait();
@@ -108,7 +107,7 @@ fn a_bad_free_is_refused_and_frees_nothing(rig: &Rig) {
 
     let mut on_heap = vec![0_u8; 64];
     assert_refused(on_heap.as_mut_ptr().cast(), "never USM");
-    for kind in KINDS {
+    for kind in USM_TYPES {
         let memory = rig.unowned_usm(kind, 64);
         assert_refused(memory.wrapping_byte_add(8), "points into the allocation");
         queue.fill(memory, &[1], 64, &[]);

@@ -26,7 +26,7 @@ pub enum Setup {
     Upstream,
     /// urtick with its default settings
     Untraced,
-    /// The same, under a bare CUPTI client
+    /// urtick with its default settings, under a bare CUPTI client
     Cupti,
     /// A fine trace by markers
     Markers,

@@ -11,8 +11,6 @@ cases![
     the_vendors_shared_memory_takes_hints,
 ];
 
-const KINDS: [ur_usm_type_t; 3] = [UR_USM_TYPE_DEVICE, UR_USM_TYPE_HOST, UR_USM_TYPE_SHARED];
-
 /// A buffer that the caller releases, and its memory on the rig's device.
 fn unowned_buffer(rig: &Rig, size: usize) -> (ur_mem_handle_t, *mut c_void) {
     let buffer = get!(urMemBufferCreate(rig.context, UR_MEM_FLAG_READ_WRITE, size, null()));
@@ -44,7 +42,7 @@ fn a_free_waits_for_the_applications_stream(rig: &Rig) {
         vendor.record_event(written, stream);
     };
 
-    for kind in KINDS {
+    for kind in USM_TYPES {
         // With a neighbour, a driver keeps the pages of the memory that is freed.
         let _neighbour = rig.usm(kind, 4 * KIB);
         let memory = rig.unowned_usm(kind, 4 * KIB);
@@ -79,7 +77,7 @@ fn giving_memory_up_spoils_no_capture(rig: &Rig) {
         vendor.begin_capture_in(mode, stream);
         vendor.fill(stream, data, 1, 1);
 
-        for kind in KINDS {
+        for kind in USM_TYPES {
             for size in [4, 16 * MIB] {
                 let memory = rig.unowned_usm(kind, size);
                 submit_work();
@@ -109,7 +107,7 @@ fn the_vendors_memory_is_freed(rig: &Rig) {
     const CODE: ur_result_t = UR_RESULT_ERROR_INVALID_MEM_OBJECT;
     let vendor = Vendor::of(rig);
     let queue = rig.queue(IN_ORDER);
-    for kind in KINDS {
+    for kind in USM_TYPES {
         let memory = vendor.allocate_kind(kind, 256);
         assert_eq!(rig.usm_type(memory), kind);
         refused!(CODE, urUSMFree(rig.context, memory.wrapping_byte_add(8)));

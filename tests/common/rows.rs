@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use crate::common::{succeeds, urtick};
+use super::{succeeds, urtick};
 
 /// A row's cells, by the name of their column.
 #[derive(Debug)]
@@ -28,20 +28,9 @@ impl Row {
     }
 }
 
-/// The cells of a line. No cell of the tests' traces has a quote or a line break in it.
-fn cells(line: &str) -> Vec<String> {
-    let mut is_quoted = false;
-    let ends_cell = |character| {
-        is_quoted ^= character == '"';
-        character == ',' && !is_quoted
-    };
-    line.split(ends_cell).map(|cell| cell.trim_matches('"').to_owned()).collect()
-}
-
 /// The rows of the trace in a folder.
 pub fn rows(dir: &Path) -> Vec<Row> {
     let csv = succeeds(urtick(0).args(["export", "--format", "csv", "-o", "/dev/stdout"]).arg(dir));
-    let mut lines = csv.stdout.lines().map(cells);
-    let columns = lines.next().unwrap();
-    lines.map(|cells| Row(columns.iter().cloned().zip(cells).collect())).collect()
+    let mut reader = csv::Reader::from_reader(csv.stdout.as_bytes());
+    reader.deserialize().map(|cells| Row(cells.unwrap())).collect()
 }

@@ -1,4 +1,4 @@
-//! Gets JSON from this folder's Python scripts, and looks into it.
+//! Gets JSON from this folder's Python scripts.
 
 use std::path::Path;
 use std::process::Command;
@@ -15,8 +15,4 @@ pub fn python(script: &str, argument: &Path) -> Value {
     python.arg(argument).env("HTA_DISABLE_NS_ROUNDING", "1");
     let stdout = succeeds(&mut python).stdout;
     serde_json::from_str(stdout.lines().last().unwrap()).unwrap()
-}
-
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().unwrap().iter()
 }
