@@ -18,3 +18,9 @@ extern "C" int urLoaderInit(unsigned, void *) {
 }
 
 extern "C" int urAdapterGet(unsigned, void *, unsigned *) { return 0; }
+
+// Reads its arguments as a real loader does on aarch64, where a struct is passed by its address.
+extern "C" int urEnqueueMemBufferCopyRect(void *, void *, void *, const int *source_origin,
+                                          const int *destination_origin, const int *region) {
+  return *source_origin + *destination_origin + *region;
+}

@@ -24,7 +24,12 @@ fn assert_served(cache: &Path) {
 
 #[track_caller]
 fn only_entry(cache: &Path) -> PathBuf {
-    let entries = fs::read_dir(cache.join("urtick-loaders")).unwrap();
+    only_file_in(&only_file_in(&cache.join("urtick-loaders")))
+}
+
+#[track_caller]
+fn only_file_in(folder: &Path) -> PathBuf {
+    let entries = fs::read_dir(folder).unwrap();
     let mut paths: Vec<PathBuf> = entries.map(|entry| entry.unwrap().path()).collect();
     assert_eq!(paths.len(), 1, "{paths:?}");
     paths.remove(0)

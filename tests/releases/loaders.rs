@@ -9,12 +9,12 @@ use std::{env, fs, mem};
 use libloading::Library;
 use urtick_sys::*;
 
-use crate::common::{self, Printed, adapter, folder, succeeds};
+use crate::common::{self, JOB_VARIABLE, Printed, adapter, folder, succeeds};
 
 pub const ALL_RELEASES: &str = "2025.2, 2025.3, 2026.0, 2026.1, 2026.2";
 
-/// Names a loader or an adapter, and makes this program print what that library has to offer.
-pub const JOB_VARIABLE: &str = "URTICK_TEST_JOB";
+/// Names a folder that the job changes to, once it has loaded the library.
+pub const LATER_FOLDER_VARIABLE: &str = "URTICK_TEST_LATER_FOLDER";
 
 /// The folders of the supported releases, in the order of [`Release::all`].
 pub fn prefixes() -> Vec<PathBuf> {
@@ -43,9 +43,13 @@ pub fn library_path(prefix: &Path) -> OsString {
 
 type LoaderInit = unsafe extern "C" fn(u32, *mut c_void) -> ur_result_t;
 
+/// This program's one job: prints what a loader or an adapter has to offer.
 pub fn describe_library(path: &OsStr) {
     // SAFETY: the library is a loader or an adapter, whose initialisers are sound to run.
     let library = unsafe { Library::new(path) }.unwrap();
+    if let Some(folder) = env::var_os(LATER_FOLDER_VARIABLE) {
+        env::set_current_dir(folder).unwrap();
+    }
     // SAFETY: `urLoaderInit` has this type in every release.
     match unsafe { library.get::<LoaderInit>(b"urLoaderInit") } {
         Ok(init) => describe_loader(&library, *init),

@@ -60,7 +60,12 @@ fn assert_refused(loader: &Path, cause: &str) {
 
 fn an_older_loader_gets_one_line_and_no_platform() {
     let loader = loader_in(&folder("URTICK_TEST_UNSUPPORTED"));
-    assert_refused(&loader, "its version of UR is older than 0.12");
+    let cause = "its version of UR is older than 0.12";
+    assert_refused(&loader, cause);
+
+    let mut misnamed = describing_loader(&loader, &[CUDA]);
+    misnamed.env(RELEASE_VARIABLE, "2025.2");
+    assert_printed(succeeds(&mut misnamed), "unknown with 0\n", &refusal(&loader, cause));
 }
 
 const RENAMED_QUERY: (&str, &str) = ("UR_DEVICE_INFO_VENDOR_ID", "UR_DEVICE_INFO_XXXXXX_ID");
@@ -87,17 +92,17 @@ fn with_libsycl(libsycl: &Path) -> Command {
 }
 
 #[track_caller]
-fn assert_libsycl_refused(libsycl: &Path, cause: &str) {
+fn assert_libsycl_refused(libsycl: &Path, message: &str) {
     // The program does not catch SYCL's exception for a missing device.
     let printed = dies_of(libc::SIGABRT, &mut with_libsycl(libsycl));
-    assert_starts_with(&printed.stderr, &refusal(libsycl, cause));
+    assert_starts_with(&printed.stderr, message);
     assert_contains(&printed.stderr, "No device");
 }
 
 fn a_libsycl_with_another_enumerator_is_refused() {
     let dir = tempfile::tempdir().unwrap();
     let changed = copy_with_changes(&newest_libsycl(), &[RENAMED_QUERY], dir.path());
-    assert_libsycl_refused(&changed, &renamed_query_cause("2026.2"));
+    assert_libsycl_refused(&changed, &refusal(&changed, &renamed_query_cause("2026.2")));
 }
 
 fn a_stripped_copy_of_intels_libsycl_is_served() {
@@ -110,10 +115,12 @@ fn any_other_stripped_libsycl_needs_its_release_named() {
     let dir = tempfile::tempdir().unwrap();
     let changed = copy_with_changes(&newest_libsycl(), &[RENAMED_QUERY], dir.path());
     let stripped = copy_stripped(&changed, &dir.path().join("stripped"));
-    assert_libsycl_refused(
-        &stripped,
-        "it is built into a library whose symbols have been stripped",
+    let message = format!(
+        "urtick: the Unified Runtime loader {stripped:?} is refused, because it is built into a \
+         library whose symbols have been stripped: use it unstripped, or set URTICK_ONEAPI to its \
+         release, one of {ALL_RELEASES}\n"
     );
+    assert_libsycl_refused(&stripped, &message);
     let stdout = succeeds_quietly(with_libsycl(&stripped).env(RELEASE_VARIABLE, "2026.2"));
     assert_contains(&stdout, "the buffer is written back");
 }
@@ -237,7 +244,7 @@ fn suite_trials() -> Vec<Trial> {
 
 fn main() -> ExitCode {
     urtick_conformance::serve_if_worker();
-    if let Some(library) = env::var_os(JOB_VARIABLE) {
+    if let Some(library) = env::var_os(common::JOB_VARIABLE) {
         describe_library(&library);
         return ExitCode::SUCCESS;
     }

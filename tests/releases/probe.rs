@@ -1,6 +1,7 @@
 //! What the probe learns of real loaders, of changed copies of them, and of files that are none.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -99,6 +100,18 @@ fn other_structs_and_enumerations_are_refused() {
     assert_unknown(probe_changed(&other_values), "its UR_USM_TYPE_DEVICE is not that of oneAPI");
 }
 
+fn a_loader_that_prints_structs_in_another_style_is_refused() {
+    let mut bytes = fs::read(loader_in(&newest_prefix())).unwrap();
+    for start in 0..bytes.len() {
+        if bytes[start] == b'(' && bytes[start..].starts_with(b"(struct ur_") {
+            bytes[start] = b'[';
+        }
+    }
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, bytes).unwrap();
+    assert_unknown(probe().of_file(file.path()), "it does not print its structs");
+}
+
 fn a_truncated_loader_is_refused() {
     let bytes = fs::read(loader_in(&newest_prefix())).unwrap();
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -125,6 +138,17 @@ fn the_applications_habits_do_not_reach_the_probe() {
     // SAFETY: the closure makes only calls that are safe between `fork` and `exec`.
     unsafe { command.pre_exec(ignore_children_and_close_input) };
     assert_printed(succeeds(&mut command), "2026.2 with 1\n", "");
+}
+
+/// As after `LD_LIBRARY_PATH=lib ./app`, with an application that then goes to its data's folder.
+/// This loader needs Intel's maths libraries, which are found by a relative path too.
+fn libraries_are_found_after_a_change_of_the_working_folder() {
+    let dir = tempfile::tempdir().unwrap();
+    symlink(prefixes()[1].join("lib"), dir.path().join("lib")).unwrap();
+    symlink(folder("URTICK_TEST_ONEAPI").join("lib"), dir.path().join("maths")).unwrap();
+    let mut command = describing_loader(&loader_in(Path::new(".")), &[HOST]);
+    command.current_dir(&dir).env("LD_LIBRARY_PATH", "maths").env("XDG_CACHE_HOME", dir.path());
+    assert_printed(succeeds(command.env(LATER_FOLDER_VARIABLE, "/")), "2025.3 with 1\n", "");
 }
 
 fn a_foreign_file_is_refused() {
@@ -160,6 +184,13 @@ fn a_probe_that_dies_ends_in_a_refusal() {
     }
 }
 
+/// Without a fault, this loader is examined as far as the calls of all its entry points.
+fn an_entry_point_may_read_a_struct_that_is_passed_by_its_address() {
+    let dir = tempfile::tempdir().unwrap();
+    let outcome = probe().of_file(&broken_loader("return 0", dir.path()));
+    assert_unknown(outcome, "its urAdapterGet does not call the adapter");
+}
+
 fn a_probe_that_hangs_ends_in_a_refusal() {
     let dir = tempfile::tempdir().unwrap();
     let mut impatient = probe();
@@ -172,6 +203,7 @@ pub fn tests() -> Vec<(&'static str, fn())> {
     named![fn();
         a_foreign_file_is_refused,
         a_probe_that_dies_ends_in_a_refusal,
+        an_entry_point_may_read_a_struct_that_is_passed_by_its_address,
         a_probe_that_hangs_ends_in_a_refusal,
     ]
 }
@@ -183,7 +215,9 @@ pub fn tests_with_oneapi() -> Vec<(&'static str, fn())> {
         swapped_slots_are_found,
         a_slot_with_an_unknown_name_or_signature_is_unsupported,
         other_structs_and_enumerations_are_refused,
+        a_loader_that_prints_structs_in_another_style_is_refused,
         a_truncated_loader_is_refused,
+        libraries_are_found_after_a_change_of_the_working_folder,
         the_applications_habits_do_not_reach_the_probe,
     ]
 }

@@ -163,7 +163,8 @@ pub unsafe fn fill_table<D: Driver>(getter: &str, version: u32, out: *mut c_void
 /// The release to serve to a caller that asks for a version of UR.
 fn release_for(version: u32) -> Result<&'static Release> {
     const UNSUPPORTED: ur_result_t = UR_RESULT_ERROR_UNSUPPORTED_VERSION;
-    let release = oneapi::choose_release().map_err(|reason| failure!(UNSUPPORTED, "{reason}"))?;
+    let release =
+        oneapi::choose_release(version).map_err(|reason| failure!(UNSUPPORTED, "{reason}"))?;
     let major = version >> 16;
     let minor = version & 0xffff;
     require!(

@@ -10,7 +10,9 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use crate::output;
-use crate::ur::{Probe, RELEASE_VARIABLE, Refusal, Release};
+use crate::ur::{
+    Probe, RELEASE_VARIABLE, Refusal, Release, UR_API_VERSION_CURRENT, ur_api_version_t,
+};
 
 /// The served release, or the reason why there is none.
 static RELEASE: OnceLock<Result<&'static Release, String>> = OnceLock::new();
@@ -22,36 +24,49 @@ pub(crate) fn release() -> &'static Release {
     chosen.expect("a table has been filled")
 }
 
-/// Chooses the release on the first call. If there is none, says why on the standard error, once.
-pub(crate) fn choose_release() -> Result<&'static Release, &'static str> {
-    let chosen = RELEASE.get_or_init(|| {
-        let chosen = release_of_caller().or_else(|reason| Release::from_env()?.ok_or(reason));
-        if let Err(reason) = &chosen {
-            output::to_stderr(reason);
-        }
-        chosen
-    });
+/// Chooses the release on the first call, whose caller asks for `version` of UR. If there is none,
+/// says why on the standard error, once.
+pub(crate) fn choose_release(version: ur_api_version_t) -> Result<&'static Release, &'static str> {
+    let chosen = RELEASE
+        .get_or_init(|| release_of_caller(version).inspect_err(|reason| output::to_stderr(reason)));
     chosen.as_deref().map_err(String::as_str)
 }
 
-/// The release of the calling loader. The error tells the user what to do.
-fn release_of_caller() -> Result<&'static Release, String> {
-    let names = Release::names();
-    let no_loader = format!(
-        "the adapter's caller is no Unified Runtime loader: set {RELEASE_VARIABLE} to the release \
-         whose headers it was built with, one of {names}"
-    );
-    let Some(code) = calling_code() else { return Err(no_loader) };
+/// The release of the calling loader, or else the one that the user has named.
+fn release_of_caller(version: ur_api_version_t) -> Result<&'static Release, String> {
+    let Some(code) = calling_code() else {
+        return Release::from_env()?.ok_or_else(no_loader_message);
+    };
     let probe = Probe::new(path_of(calling_code as *const c_void));
     // SAFETY: a library is not unloaded while its code is on the stack.
-    unsafe { probe.of_loaded(code) }.map_err(|refusal| match refusal {
-        Refusal::NoLoader => no_loader,
-        cause => format!(
-            "the Unified Runtime loader {:?} is refused, because {cause}: use that of oneAPI {names} \
-             as Intel packages it, or a newer urtick",
-            path_of(code)
-        ),
-    })
+    match unsafe { probe.of_loaded(code) } {
+        Ok(release) => Ok(release),
+        Err(Refusal::NoLoader) => Release::from_env()?.ok_or_else(no_loader_message),
+        // No release that the user could name has another version of UR.
+        Err(refusal) if version != UR_API_VERSION_CURRENT => Err(refusal_message(code, &refusal)),
+        Err(refusal) => Release::from_env()?.ok_or_else(|| refusal_message(code, &refusal)),
+    }
+}
+
+fn no_loader_message() -> String {
+    format!(
+        "the adapter's caller is no Unified Runtime loader: set {RELEASE_VARIABLE} to the release \
+         whose headers it was built with, one of {}",
+        Release::names()
+    )
+}
+
+/// Says why the loader that holds `code` is refused, and what to do.
+fn refusal_message(code: *const c_void, refusal: &Refusal) -> String {
+    let names = Release::names();
+    let advice = match refusal {
+        Refusal::Stripped => {
+            format!("use it unstripped, or set {RELEASE_VARIABLE} to its release, one of {names}")
+        }
+        _ => format!("use that of oneAPI {names} as Intel packages it, or a newer urtick"),
+    };
+    let loader = path_of(code);
+    format!("the Unified Runtime loader {loader:?} is refused, because {refusal}: {advice}")
 }
 
 /// The nearest return address on the stack that is not in this library.

@@ -16,6 +16,10 @@ pub struct LibraryFile<'a> {
     functions: HashMap<&'a str, usize>,
     /// The constant strings that begin as UR's names, or as the printing of a struct.
     strings: HashSet<&'a str>,
+    /// The section `.text`.
+    code: &'a [u8],
+    /// The section `.rodata`.
+    constants: &'a [u8],
 }
 
 impl<'a> LibraryFile<'a> {
@@ -28,16 +32,19 @@ impl<'a> LibraryFile<'a> {
             functions = functions_among(elf.symbols());
         }
 
-        let constants = match elf.section_by_name(".rodata") {
-            Some(section) => section.data()?,
-            None => &[],
-        };
+        let section = |name| elf.section_by_name(name).map_or(Ok(&[][..]), |found| found.data());
+        let constants = section(".rodata")?;
         let strings = constants
             .split(|&byte| byte == 0)
             .filter(|text| matches!(text, [b'u', b'r', ..] | [b'U', b'R', ..] | [b'(', b's', ..]))
             .filter_map(|text| str::from_utf8(text).ok())
             .collect();
-        Ok(Self { functions, strings })
+        Ok(Self { functions, strings, code: section(".text")?, constants })
+    }
+
+    /// The CRC-32s of the library's code and of its constants. Stripping changes neither.
+    pub fn checksums(&self) -> [u32; 2] {
+        [self.code, self.constants].map(crc32fast::hash)
     }
 
     /// The offset of a function from where the library is loaded.

@@ -12,7 +12,7 @@ use super::Refusal;
 use crate::{FORMS, MAX_SLOTS, Release, Table, ur_device_info_t};
 
 /// What each of the helper's answers begins with. The loader and the dynamic linker may print too.
-pub const ANSWER: &str = "urtick-probe: ";
+const ANSWER: &str = "urtick-probe: ";
 
 /// All that is particular to one loader.
 #[derive(Debug)]
@@ -25,6 +25,12 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// The layout of a release as Intel packages it.
+    pub fn of(release: &'static Release) -> Self {
+        let tables = release.tables.iter().map(|table| (table.getter.into(), table.slots.into()));
+        Self { release, device_queries: release.device_queries.into(), tables: tables.collect() }
+    }
+
     pub fn into_release(self) -> &'static Release {
         let tables = self.tables.into_iter();
         let tables =
@@ -70,6 +76,7 @@ pub fn to_answer(outcome: &Result<Layout, Refusal>) -> String {
     match outcome {
         Ok(layout) => format!("{ANSWER}layout {}", layout.to_text()),
         Err(Refusal::NoLoader) => format!("{ANSWER}no loader"),
+        Err(Refusal::Stripped) => format!("{ANSWER}no symbols"),
         Err(Refusal::Unknown(cause)) => format!("{ANSWER}unknown {}", cause.replace('\n', " ")),
     }
 }
@@ -79,6 +86,7 @@ pub fn from_answer(line: &str) -> Option<Result<Layout, Refusal>> {
     match line.strip_prefix(ANSWER)?.split_once(' ')? {
         ("layout", text) => Layout::from_text(text).map(Ok),
         ("no", "loader") => Some(Err(Refusal::NoLoader)),
+        ("no", "symbols") => Some(Err(Refusal::Stripped)),
         ("unknown", cause) => Some(Err(Refusal::Unknown(cause.into()))),
         _ => None,
     }

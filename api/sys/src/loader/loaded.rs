@@ -1,7 +1,7 @@
 //! The shared libraries that are loaded in this process.
 
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
@@ -40,9 +40,9 @@ impl LoadedLibrary<'_> {
         let link_map = unsafe { link_map.cast::<LinkMap>().as_ref() }?;
         // SAFETY: `dladdr1` gave a `link_map`, so it succeeded and filled `info`.
         let info = unsafe { info.assume_init() };
+        let start: *const u8 = info.dli_fbase.cast();
         // SAFETY: a `link_map` has a C string for its path.
-        let path = unsafe { path_from(link_map.path) }?;
-        let start = info.dli_fbase.cast();
+        let path = unsafe { path_from(link_map.path, start.addr()) }?;
         Some(Self { path, load_bias: link_map.load_bias, start, mapping: PhantomData })
     }
 
@@ -52,9 +52,9 @@ impl LoadedLibrary<'_> {
     }
 
     /// Whether the file at the library's path still has the headers that are loaded. Those give the
-    /// place and size of each of its parts.
+    /// place and size of each of its parts, and are followed by its build id.
     pub fn matches_its_file(&self) -> bool {
-        let mut in_file = [0; 512];
+        let mut in_file = [0; 1024];
         let is_read = File::open(&self.path).and_then(|mut file| file.read_exact(&mut in_file));
         // SAFETY: the first page of a loaded library is mapped.
         let loaded = unsafe { std::slice::from_raw_parts(self.start, in_file.len()) };
@@ -69,9 +69,10 @@ pub fn paths() -> Vec<PathBuf> {
         _: usize,
         paths: *mut c_void,
     ) -> c_int {
-        // SAFETY: `dl_iterate_phdr` passes a valid description, whose name is a C string, and the
-        // pointer to the list that it was given.
-        unsafe { (*paths.cast::<Vec<PathBuf>>()).extend(path_from((*info).dlpi_name)) };
+        // SAFETY: `dl_iterate_phdr` passes a valid description, whose name is a C string.
+        let path = unsafe { path_from((*info).dlpi_name, (*info).dlpi_addr as usize) };
+        // SAFETY: `dl_iterate_phdr` passes on the pointer to the list that it was given.
+        unsafe { (*paths.cast::<Vec<PathBuf>>()).extend(path) };
         0
     }
     let mut paths: Vec<PathBuf> = Vec::new();
@@ -80,13 +81,32 @@ pub fn paths() -> Vec<PathBuf> {
     paths
 }
 
-/// A library's path. The program's own is empty and that of the kernel's vDSO has no folder, and
-/// both give `None`.
+/// The path of the library that the dynamic linker calls `name`, and has mapped at `start`. The
+/// program's own name is empty and that of the kernel's vDSO has no folder, and both give `None`.
 ///
 /// # Safety
 /// `name` is a C string.
-unsafe fn path_from(name: *const c_char) -> Option<PathBuf> {
+unsafe fn path_from(name: *const c_char, start: usize) -> Option<PathBuf> {
     // SAFETY: the caller promises a C string.
-    let bytes = unsafe { CStr::from_ptr(name) }.to_bytes();
-    bytes.contains(&b'/').then(|| OsStr::from_bytes(bytes).into())
+    let name = unsafe { CStr::from_ptr(name) }.to_bytes();
+    if !name.contains(&b'/') {
+        return None;
+    }
+    let path = PathBuf::from(OsStr::from_bytes(name));
+    if path.is_absolute() {
+        return Some(path);
+    }
+    // A relative folder in `LD_LIBRARY_PATH` gives such a name, and the application may have changed
+    // its working folder since.
+    Some(file_mapped_at(start).unwrap_or(path))
+}
+
+/// The kernel's path for the file whose mapping begins at an address.
+fn file_mapped_at(start: usize) -> Option<PathBuf> {
+    let mappings = fs::read("/proc/self/maps").ok()?;
+    let range = format!("{start:08x}-");
+    let mut lines = mappings.split(|&byte| byte == b'\n');
+    let line = lines.find(|line| line.starts_with(range.as_bytes()))?;
+    let path = &line[line.iter().position(|&byte| byte == b'/')?..];
+    Some(OsStr::from_bytes(path).into())
 }

@@ -27,6 +27,8 @@ use crate::{FORMS, Release, UNKNOWN_FORM, probe};
 pub enum Refusal {
     /// The library has no loader of UR's in it.
     NoLoader,
+    /// The loader is built into a library that has no symbol table, so nothing in it can be called.
+    Stripped,
     /// The library is or may be a loader, but its layout is unknown. The text says why, as a clause.
     Unknown(String),
 }
@@ -35,6 +37,9 @@ impl fmt::Display for Refusal {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoLoader => formatter.write_str("it is no Unified Runtime loader"),
+            Self::Stripped => {
+                formatter.write_str("it is built into a library whose symbols have been stripped")
+            }
             Self::Unknown(cause) => formatter.write_str(cause),
         }
     }
@@ -48,7 +53,7 @@ impl std::error::Error for Refusal {}
 pub struct Probe {
     /// The file of one of urtick's adapters, which is also the helper's program.
     pub adapter: PathBuf,
-    /// How long the helper may take.
+    /// How long the helper may take, and how long that of another process is waited for before that.
     pub patience: Duration,
 }
 
@@ -61,14 +66,11 @@ impl Probe {
     /// Learns the release of the loader in a file: a `libur_loader.so`, or a libsycl that has the
     /// loader built in. Each success leaks some kilobytes.
     pub fn of_file(&self, loader: &Path) -> Result<&'static Release, Refusal> {
-        let entry = Entry::new(loader, &self.adapter);
-        if let Some(layout) = entry.as_ref().and_then(Entry::read) {
-            return Ok(layout.into_release());
-        }
-        let layout = helper::ask(self, loader)?;
-        if let Some(entry) = entry {
-            entry.write(&layout);
-        }
+        let learn = || helper::ask(self, loader);
+        let layout = match Entry::new(loader, &self.adapter) {
+            Some(entry) => entry.get_or_learn(self.patience, learn)?,
+            None => learn()?,
+        };
         Ok(layout.into_release())
     }
 

@@ -17,11 +17,14 @@ mod types;
 mod vocabulary;
 
 use std::ffi::{CStr, CString, c_void};
+use std::fs::File;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{env, fs, io, mem, ptr};
+use std::{env, io, mem, ptr};
+
+use memmap2::Mmap;
 
 use self::printer::Printer;
 pub(crate) use self::slots::ask_for_table;
@@ -117,15 +120,14 @@ fn run(loader: &Path) -> ! {
 }
 
 fn learn(path: &Path) -> Result<Layout, Refusal> {
-    let bytes = fs::read(path).map_err(|cause| unknown(format!("it cannot be read: {cause}")))?;
+    let bytes = map(path).map_err(|cause| unknown(format!("it cannot be read: {cause}")))?;
     let file = LibraryFile::parse(&bytes)
         .map_err(|cause| unknown(format!("it is not a whole library for this machine: {cause}")))?;
     if file.function("urLoaderInit").is_none() {
         if !file.has_loader() {
             return Err(Refusal::NoLoader);
         }
-        let is_stripped = "it is built into a library whose symbols have been stripped";
-        return packaged::layout_of(&bytes).ok_or_else(|| unknown(is_stripped));
+        return packaged::layout_of(&file).ok_or(Refusal::Stripped);
     }
     let loader = Loader::open(path, file)?;
 
@@ -140,6 +142,14 @@ fn learn(path: &Path) -> Result<Layout, Refusal> {
         tables.push((getter, forms.collect()));
     }
     Ok(Layout { release, device_queries, tables })
+}
+
+/// Maps a file. A loader has some 25 MB, of which the probe needs a tenth, and which all helpers on a
+/// machine can share.
+fn map(path: &Path) -> io::Result<Mmap> {
+    // SAFETY: nothing here writes to the file. If another process does, only the helper is harmed, as
+    // it would be anyway once it has loaded the same file.
+    unsafe { Mmap::map(&File::open(path)?) }
 }
 
 /// The form of a function that has the parameters which the loader prints for it.

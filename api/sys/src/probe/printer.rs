@@ -153,11 +153,10 @@ fn exported_printers(loader: &Loader<'_>) -> Option<Printers> {
         if let Some(call) =
             name.strip_prefix("urPrint").and_then(|name| name.strip_suffix("Params"))
         {
-            // SAFETY: a printer of this name has this type. That of `Function` has another, and is
-            // never looked up.
-            calls.insert(format!("ur{}", call.to_ascii_lowercase().replace('_', "")), unsafe {
-                loader.function(name)
-            }?);
+            // SAFETY: a printer of this name has this type. `urPrintFunctionParams` has another, and
+            // is never looked up.
+            let printer = unsafe { loader.function(name) }?;
+            calls.insert(format!("ur{}", call.to_ascii_lowercase().replace('_', "")), printer);
         }
     }
     // SAFETY: `urPrintResult` has this type in every release.

@@ -16,6 +16,7 @@ use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{mem, ptr};
 
+use super::printer::Cell;
 use super::{Loader, unknown};
 use crate::*;
 
@@ -168,7 +169,7 @@ fn name_by_calls(loader: &Loader<'_>) -> Result<HashMap<usize, &'static str>, Re
     let functions: BTreeSet<&str> = FORMS.iter().map(|form| form.function).collect();
     let mut names = HashMap::new();
     for function in functions {
-        let Some(result) = call_with_zeros(loader, function) else { continue };
+        let Some(result) = call_entry_point(loader, function) else { continue };
         if let Some(stub) = result.checked_sub(FIRST_NUMBER)
             && let Some(other) = names.insert(stub as usize, function)
         {
@@ -181,19 +182,23 @@ fn name_by_calls(loader: &Loader<'_>) -> Result<HashMap<usize, &'static str>, Re
     Ok(names)
 }
 
-/// Calls an entry point, if the loader has it. A few entry points clear an output before they call
-/// the adapter, so every argument that one may have is null.
+/// Calls an entry point, if the loader has it. Every argument is the address of zeroed memory, since
+/// an entry point may follow one before it calls the adapter. A few clear an output. On aarch64 a
+/// struct such as `ur_rect_region_t` is passed by its address, and the entry point copies it.
 #[rustfmt::skip]
-fn call_with_zeros(loader: &Loader<'_>, function: &str) -> Option<u32> {
-    type Word = usize;
+fn call_entry_point(loader: &Loader<'_>, function: &str) -> Option<u32> {
+    type Word = *mut Cell;
     type EntryPoint = unsafe extern "C" fn(
         Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word,
         Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word,
     ) -> u32;
-    // SAFETY: a C function ignores further arguments, and the stub that it calls reads none.
+    let mut zeros: Cell = [0; _];
+    let z = &raw mut zeros;
+    // SAFETY: a C function ignores further arguments, and the stub that it calls reads none. A cell
+    // has room for any one argument or struct.
     unsafe {
         let entry_point = loader.function::<EntryPoint>(function)?;
-        Some(entry_point(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0))
+        Some(entry_point(z, z, z, z, z, z, z, z, z, z, z, z, z, z, z, z, z, z, z, z, z, z, z, z))
     }
 }
 

@@ -8,6 +8,7 @@
 //! | prints one of the release's values by another name | it does not have that release's types |
 //! | has one of the release's names among its strings, and does not print it for the release's value | the same |
 //! | has a known struct among its strings, and does not print it with the known fields | it has no release's types |
+//! | has fewer than half of the known structs among its strings | the same |
 //!
 //! Of the releases that are left, the one with the fewest enumerators too many or too few is taken.
 
@@ -51,15 +52,7 @@ pub fn learn(
     file: &LibraryFile<'_>,
     printer: &mut Printer,
 ) -> Result<(&'static Release, Vec<ur_device_info_t>), Refusal> {
-    for structure in STRUCTURES {
-        let opening = format!("(struct {}){{", structure.name);
-        if file.has_string(&opening) && !has_known_fields(structure, &opening, printer) {
-            return Err(unknown(format!(
-                "its {} has other fields than urtick knows",
-                structure.name
-            )));
-        }
-    }
+    check_structures(file, printer)?;
 
     let names: Vec<Names> =
         ENUMERATIONS.iter().map(|enumeration| print_values(enumeration, printer)).collect();
@@ -81,6 +74,26 @@ pub fn learn(
     // A deprecated query is not printed.
     queries.extend(release.device_queries);
     Ok((release, queries.into_iter().collect()))
+}
+
+fn check_structures(file: &LibraryFile<'_>, printer: &mut Printer) -> Result<(), Refusal> {
+    let mut checked = 0;
+    for structure in STRUCTURES {
+        let name = structure.name;
+        let opening = format!("(struct {name}){{");
+        if !file.has_string(&opening) {
+            continue;
+        }
+        if !has_known_fields(structure, &opening, printer) {
+            return Err(unknown(format!("its {name} has other fields than urtick knows")));
+        }
+        checked += 1;
+    }
+    // A loader that prints structs in another style would otherwise pass with none of them checked.
+    if checked < STRUCTURES.len() / 2 {
+        return Err(unknown("it does not print its structs as urtick knows them"));
+    }
+    Ok(())
 }
 
 fn has_known_fields(structure: &Structure, opening: &str, printer: &mut Printer) -> bool {
