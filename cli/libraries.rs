@@ -69,7 +69,15 @@ impl Library {
         let mut file = NamedTempFile::new_in(dir)?;
         file.write_all(self.bytes)?;
         file.as_file().set_permissions(Permissions::from_mode(0o755))?;
-        file.persist(dir.join(self.file_name))?;
+
+        // A good copy that another rank has written meanwhile has to stay. On NFS, replacing it would
+        // take it from under the programs on other machines that have it mapped.
+        let path = dir.join(self.file_name);
+        if let Err(refused) = file.persist_noclobber(&path)
+            && !self.is_installed_at(&path)
+        {
+            refused.file.persist(path)?;
+        }
         Ok(())
     }
 }
@@ -106,4 +114,21 @@ pub fn loadable_path(dir: &Path) -> Result<PathBuf> {
          control characters"
     );
     Ok(dir)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_that_another_rank_has_written_meanwhile_stays() {
+        let dir = tempfile::tempdir().unwrap();
+        let library = Library { backend: None, file_name: "library", bytes: b"code" };
+        let inode = || dir.path().join(library.file_name).metadata().unwrap().ino();
+        library.write_into(dir.path()).unwrap();
+        let first = inode();
+        library.write_into(dir.path()).unwrap();
+        assert_eq!(inode(), first);
+        assert_eq!(fs::read_dir(&dir).unwrap().count(), 1);
+    }
 }
