@@ -6,6 +6,9 @@ use clap::ValueEnum;
 use urtick_any::{Backend, Platform, Settings};
 use urtick_trace::{Options, Timer};
 
+/// The variable that limits the devices that a SYCL program sees.
+pub const SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
+
 /// A value of `--backend`. The variants are in order of preference.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum BackendChoice {
@@ -34,7 +37,7 @@ impl BackendChoice {
         urtick_any::discover_backend_with(self.backend(), &settings)
     }
 
-    /// The back end's name in `ONEAPI_DEVICE_SELECTOR`.
+    /// The back end's name in [`SELECTOR`].
     pub fn selector_name(self) -> &'static str {
         match self {
             Self::Cuda => "cuda",

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use urtick_any::{Command, Context, Device, Queue, QueueOptions};
-use urtick_trace::Timer;
 
 use super::Diagnosis;
-use super::drivers::{GPU_BACKENDS, GpuBackend};
+use super::drivers::gpu_platforms;
 
 const CLOCK_SOURCE_FILE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
 /// A device whose times are this uncertain, or more, gets a note.
@@ -17,12 +16,11 @@ const HIGH_UNCERTAINTY: Duration = Duration::from_micros(50);
 const TAGS: usize = 10;
 
 pub fn check() -> Vec<Diagnosis> {
-    let mut diagnoses = vec![check_clock_source(), check_tsc()];
-    for GpuBackend { backend, .. } in GPU_BACKENDS {
-        // The section on drivers has already said why a back end has no device.
-        let Ok(platform) = backend.discover_with_timer(Timer::Markers) else {
-            continue;
-        };
+    let mut diagnoses = vec![check_clock_source()];
+    if cfg!(target_arch = "x86_64") {
+        diagnoses.push(check_tsc());
+    }
+    for (backend, platform) in gpu_platforms() {
         for (index, device) in platform.devices().iter().enumerate() {
             let name = format!("{backend}:{index}");
             diagnoses.push(match check_device_clock(&name, device) {

@@ -20,6 +20,8 @@ enum Diagnosis {
     Good { text: String },
     /// Something is worth knowing, but SYCL programs can run.
     Note { text: String, advice: String },
+    /// A note that leaves open whether the program will run.
+    Doubt { text: String, advice: String },
     /// SYCL programs cannot run on urtick until this is mended.
     Problem { text: String, advice: String },
 }
@@ -33,6 +35,10 @@ impl Diagnosis {
         Self::Note { text: text.into(), advice: advice.into() }
     }
 
+    fn doubt(text: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self::Doubt { text: text.into(), advice: advice.into() }
+    }
+
     fn problem(text: impl Into<String>, advice: impl Into<String>) -> Self {
         Self::Problem { text: text.into(), advice: advice.into() }
     }
@@ -40,7 +46,9 @@ impl Diagnosis {
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
         match self {
             Self::Good { text } => writeln!(out, "  ok       {text}"),
-            Self::Note { text, advice } => writeln!(out, "  note     {text}\n           {advice}"),
+            Self::Note { text, advice } | Self::Doubt { text, advice } => {
+                writeln!(out, "  note     {text}\n           {advice}")
+            }
             Self::Problem { text, advice } => {
                 writeln!(out, "  PROBLEM  {text}\n           {advice}")
             }
@@ -65,20 +73,25 @@ pub fn run(program: Option<&Path>, out: &mut impl Write) -> Result<()> {
     ];
 
     let mut problems = 0;
+    let mut is_in_doubt = false;
     for (title, diagnoses) in sections {
         if !diagnoses.is_empty() {
             writeln!(out, "{title}")?;
         }
         for diagnosis in diagnoses {
             diagnosis.write(out)?;
-            if matches!(diagnosis, Diagnosis::Problem { .. }) {
-                problems += 1;
+            match diagnosis {
+                Diagnosis::Problem { .. } => problems += 1,
+                Diagnosis::Doubt { .. } => is_in_doubt = true,
+                Diagnosis::Good { .. } | Diagnosis::Note { .. } => {}
             }
         }
     }
     let subject = program.map_or("SYCL programs".into(), |program| format!("{program:?}"));
     ensure!(problems == 0, "{problems} of these will keep {subject} from running on urtick");
-    if program.is_some() {
+    if is_in_doubt {
+        writeln!(out, "\n{subject} may run on urtick, but the notes say what is not certain.")?;
+    } else if program.is_some() {
         writeln!(out, "\n{subject} will run on urtick.")?;
     }
     Ok(())

@@ -3,28 +3,24 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use urtick_sys::{Probe, Refusal, Release};
+use urtick_sys::{Probe, RELEASE_VARIABLE, Refusal, Release};
 use urtick_trace::options::value_of;
 
 use super::Diagnosis;
 use crate::libraries::{self, LIBRARIES};
 
-/// The variables that can name a folder with oneAPI's libraries in its `lib`.
+/// The variables that can name the prefix under which oneAPI is installed.
 const PREFIX_VARIABLES: [&str; 3] = ["CMPLR_ROOT", "CONDA_PREFIX", "VIRTUAL_ENV"];
-/// The usual folders with oneAPI's libraries in their `lib`.
+/// The prefixes under which oneAPI is usually installed.
 const USUAL_PREFIXES: [&str; 3] = ["/opt/intel/oneapi/compiler/latest", "/usr/local", "/usr"];
 
 /// The existing folders in which a program would look for oneAPI, in order and each once.
 pub fn library_folders() -> Vec<PathBuf> {
     let library_path = value_of("LD_LIBRARY_PATH").unwrap_or_default();
     let mut candidates: Vec<PathBuf> = env::split_paths(&library_path).collect();
-    for variable in PREFIX_VARIABLES {
-        if let Some(prefix) = value_of(variable) {
-            candidates.push(Path::new(&prefix).join("lib"));
-        }
-    }
-    for prefix in USUAL_PREFIXES {
-        candidates.push(Path::new(prefix).join("lib"));
+    let named_prefixes = PREFIX_VARIABLES.into_iter().filter_map(value_of).map(PathBuf::from);
+    for prefix in named_prefixes.chain(USUAL_PREFIXES.map(PathBuf::from)) {
+        candidates.extend(["lib", "lib64"].map(|folder| prefix.join(folder)));
     }
 
     let mut folders = Vec::new();
@@ -53,7 +49,7 @@ pub fn check(library_folders: &[PathBuf]) -> Vec<Diagnosis> {
             // The first runtime is the one that programs get by default.
             Err(refusal) if is_first => Diagnosis::problem(
                 unsupported(folder, &refusal),
-                "Put one of those first in LD_LIBRARY_PATH, or use a newer urtick.",
+                advice(&refusal, "Put one of those first in LD_LIBRARY_PATH"),
             ),
             Err(refusal) => Diagnosis::note(
                 unsupported(folder, &refusal),
@@ -77,7 +73,7 @@ pub fn check_of_program(libraries: &[PathBuf]) -> Option<Diagnosis> {
         Ok(release) => Diagnosis::good(format!("it uses oneAPI {}: {libsycl:?}", release.name)),
         Err(refusal) => Diagnosis::problem(
             unsupported(libsycl, &refusal),
-            "Build it with one of those, or use a newer urtick.",
+            advice(&refusal, "Build it with one of those"),
         ),
     })
 }
@@ -109,16 +105,32 @@ fn runtime_libraries(folder: &Path) -> Vec<PathBuf> {
     libraries
 }
 
-/// The release of the first of the libraries that has a loader in it.
+/// The release as which an adapter serves the first of the libraries that has a loader in it.
 fn release_of(probe: &Probe, libraries: &[PathBuf]) -> Result<&'static Release, Refusal> {
     let mut outcomes = libraries.iter().map(|library| probe.of_file(library));
     let of_loader = outcomes.find(|outcome| !matches!(outcome, Err(Refusal::NoLoader)));
-    of_loader.unwrap_or(Err(Refusal::NoLoader))
+    match of_loader.unwrap_or(Err(Refusal::NoLoader)) {
+        Err(Refusal::Stripped) => Release::from_env().ok().flatten().ok_or(Refusal::Stripped),
+        outcome => outcome,
+    }
 }
 
 fn unsupported(place: &Path, refusal: &Refusal) -> String {
+    let cause = match refusal {
+        Refusal::NoLoader => "it has no Unified Runtime loader".into(),
+        Refusal::Stripped => "its libsycl has been stripped of its symbols".into(),
+        other => other.to_string(),
+    };
     let names = Release::names();
-    format!(
-        "{place:?} has a oneAPI that is not supported, because {refusal}: urtick serves {names}"
-    )
+    format!("{place:?} has a oneAPI that is not supported, because {cause}: urtick serves {names}")
+}
+
+/// What to do about a refusal. `switch` says how to get one of the releases that are served.
+fn advice(refusal: &Refusal, switch: &str) -> String {
+    match refusal {
+        Refusal::Stripped => {
+            format!("Set {RELEASE_VARIABLE} to its release, if it is one of those.")
+        }
+        _ => format!("{switch}, or use a newer urtick."),
+    }
 }

@@ -5,24 +5,19 @@ use urtick_trace::Timer;
 use urtick_trace::options::variable;
 
 use super::Diagnosis;
-use super::drivers::{GPU_BACKENDS, GpuBackend};
+use super::drivers::gpu_platforms;
 use crate::backend::BackendChoice;
 
 const WHAT_MARKERS_LACK: &str =
     "Markers give only upper bounds on a shared GPU, and do not see libraries' kernels.";
 
 pub fn check() -> Vec<Diagnosis> {
-    // The section on drivers has already said if a setting is wrong, or why there is no device.
+    // The section on drivers has already said if a setting is wrong.
     let Ok(settings) = Settings::from_env() else {
         return Vec::new();
     };
-    let mut diagnoses = Vec::new();
-    for GpuBackend { backend, .. } in GPU_BACKENDS {
-        if backend.discover_with_timer(Timer::Markers).is_ok() {
-            diagnoses.extend(check_backend(backend, settings.timer));
-        }
-    }
-    diagnoses
+    let backends: Vec<BackendChoice> = gpu_platforms().map(|(backend, _)| backend).collect();
+    backends.into_iter().flat_map(|backend| check_backend(backend, settings.timer)).collect()
 }
 
 fn check_backend(backend: BackendChoice, wanted: Timer) -> Vec<Diagnosis> {

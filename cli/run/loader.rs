@@ -7,11 +7,8 @@ use anyhow::Result;
 use urtick_trace::options::value_of;
 
 use super::Environment;
-use crate::backend::BackendChoice;
+use crate::backend::{BackendChoice, SELECTOR};
 use crate::libraries::{self, FORCE_LOAD, LIBRARIES, SEARCH_PATH};
-
-/// The variable that limits the devices that a SYCL program sees.
-const SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
 
 /// Unpacks urtick's adapters, and puts them before the user's own, which are kept. With a
 /// `backend`, the program sees only the devices of that back end. Returns the libraries' folder.

@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use urtick_cuda::targets::{Target, parse_version};
-use urtick_trace::Timer;
 
 use super::device_code::DeviceCode;
 use super::file::ProgramFile;
 use crate::backend::BackendChoice;
 use crate::doctor::Diagnosis;
-use crate::doctor::drivers::GPU_BACKENDS;
+use crate::doctor::drivers::gpu_platforms;
 
 /// A model of GPU that is present.
 #[derive(PartialEq)]
@@ -48,7 +47,7 @@ pub fn check(program: &ProgramFile, libraries: &[PathBuf]) -> Vec<Diagnosis> {
     let mut files: Vec<&ProgramFile> = [program].into_iter().chain(&libraries).collect();
     files.retain(|file| !file.device_code.is_empty());
     if files.is_empty() {
-        return vec![Diagnosis::note(
+        return vec![Diagnosis::doubt(
             "no kernels were found in it",
             "Any that it loads or compiles while it runs are not checked.",
         )];
@@ -70,11 +69,10 @@ pub fn check(program: &ProgramFile, libraries: &[PathBuf]) -> Vec<Diagnosis> {
     diagnoses
 }
 
-/// Each model once. The section on drivers says why a back end has none.
+/// Each model of GPU that is present, once.
 fn present_gpus() -> Vec<Gpu> {
     let mut gpus = Vec::new();
-    for backend in GPU_BACKENDS.map(|gpu_backend| gpu_backend.backend) {
-        let Ok(platform) = backend.discover_with_timer(Timer::Markers) else { continue };
+    for (backend, platform) in gpu_platforms() {
         for device in platform.devices() {
             let gpu = Gpu {
                 backend,
@@ -142,7 +140,7 @@ impl Gpu {
         let failure = if is_fatal { Diagnosis::problem } else { Diagnosis::note };
         let is_mixed = self.backend == BackendChoice::Cuda && code.has_mixed_nvidia_binaries;
         match self.fit(code) {
-            Fit::MachineCode | Fit::Compiled if is_mixed => Diagnosis::note(
+            Fit::MachineCode | Fit::Compiled if is_mixed => Diagnosis::doubt(
                 format!(
                     "they may not run on {gpu}, or only once the driver has compiled them: on \
                      NVIDIA's GPUs, the binary of any of their architectures may be loaded"
@@ -154,7 +152,7 @@ impl Gpu {
                 format!("they run on {gpu}, once the driver has compiled their PTX"),
                 format!("To save that time, compile with {flags}."),
             ),
-            Fit::Unknown => Diagnosis::note(
+            Fit::Unknown => Diagnosis::doubt(
                 format!(
                     "they may not run on {gpu}: they are compressed, or name no one architecture"
                 ),

@@ -1,6 +1,6 @@
 //! Asks the dynamic linker which libraries a program would get, as `ldd` does.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -59,10 +59,18 @@ impl Linking {
         }
     }
 
-    /// The first library that was found whose file's name begins with `prefix`.
-    pub fn find(&self, prefix: &str) -> Option<&PathBuf> {
-        self.found.iter().find(|path| {
-            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix))
-        })
+    /// The first library that was found which has one of `names`, with any version after it.
+    pub fn find(&self, names: &[&str]) -> Option<&PathBuf> {
+        self.found.iter().find(|path| is_one_of(path, names))
     }
+
+    /// Whether a library is not found which has one of `names`, with any version after it.
+    pub fn misses(&self, names: &[&str]) -> bool {
+        self.missing.iter().any(|missing| is_one_of(missing.as_ref(), names))
+    }
+}
+
+fn is_one_of(library: &Path, names: &[&str]) -> bool {
+    let file_name = library.file_name().unwrap_or_default().to_string_lossy();
+    names.iter().any(|name| file_name.starts_with(name))
 }

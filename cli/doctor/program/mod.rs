@@ -14,6 +14,10 @@ use self::file::ProgramFile;
 use self::linking::Linking;
 use super::{Diagnosis, oneapi};
 
+/// The names of oneAPI's libraries, less their versions. `-fpreview-breaking-changes` links the second.
+const LIBSYCL: [&str; 2] = ["libsycl.so", "libsycl-preview.so"];
+const LOADER: &str = "libur_loader.so";
+
 /// Fails if `name` is no program or shared library of this machine's.
 pub fn check(name: &Path) -> Result<Vec<Diagnosis>> {
     let program = ProgramFile::find(name).with_context(|| format!("cannot check {name:?}"))?;
@@ -36,11 +40,11 @@ pub fn check(name: &Path) -> Result<Vec<Diagnosis>> {
         ));
     }
 
-    if let Some(libsycl) = linking.find(LIBSYCL) {
+    if let Some(libsycl) = linking.find(&LIBSYCL) {
         let runtime: Vec<PathBuf> =
-            [Some(libsycl), linking.find(LOADER)].into_iter().flatten().cloned().collect();
+            [Some(libsycl), linking.find(&[LOADER])].into_iter().flatten().cloned().collect();
         diagnoses.extend(oneapi::check_of_program(&runtime));
-    } else if !linking.missing.iter().any(|name| name.starts_with(LIBSYCL)) {
+    } else if !linking.misses(&LIBSYCL) {
         diagnoses.push(Diagnosis::problem(
             "it is not linked to libsycl",
             "Link it with -fsycl. If it loads its SYCL code later, as Python does, check that library.",
@@ -51,7 +55,3 @@ pub fn check(name: &Path) -> Result<Vec<Diagnosis>> {
     diagnoses.extend(gpus::check(&program, &linking.found));
     Ok(diagnoses)
 }
-
-/// How the names of oneAPI's libraries begin. `-fpreview-breaking-changes` links libsycl-preview.
-const LIBSYCL: &str = "libsycl";
-const LOADER: &str = "libur_loader.so";
