@@ -32,8 +32,9 @@ impl BackendChoice {
     }
 
     /// Like [`discover`](Self::discover), with `timer` in place of the environment's and no trace.
+    /// The variables of those two are not read, so a wrong value that a flag overrides does no harm.
     pub fn discover_with_timer(self, timer: Timer) -> urtick_any::Result<Platform> {
-        let settings = Settings::from_env()?.with_timer(timer).with_trace(Options::default());
+        let settings = Settings::from_env_with(timer, Options::default())?;
         urtick_any::discover_backend_with(self.backend(), &settings)
     }
 

@@ -23,9 +23,6 @@ use crate::exit;
 
 /// The first argument of an urtick that is to try the activity timer.
 const TRY_FLAG: &str = "--try-activity";
-/// The variables that flags can override, besides the timer's. An empty one counts as unset.
-const TRACE_VARIABLES: [&str; 5] =
-    [variable::LEVEL, variable::CLOCK, variable::DELAY, variable::DURATION, variable::RANKS];
 
 /// Adds the timer to the program's environment, if the flag or the variable names one. The timer
 /// also serves events, so it is passed on even if tracing is off.
@@ -53,9 +50,6 @@ pub fn choose(
 fn try_in_child(backends: &[BackendChoice]) -> io::Result<String> {
     let mut child = own_child::command(TRY_FLAG)
         .args(backends.iter().map(BackendChoice::to_string))
-        // A wrong value in a variable that a flag overrides must do no harm.
-        .env_remove(variable::TIMER)
-        .envs(TRACE_VARIABLES.map(|name| (name, "")))
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .spawn()?;

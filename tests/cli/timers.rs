@@ -54,6 +54,16 @@ fn a_launcher_on_a_machine_without_gpus_may_ask_for_activity_records() {
 }
 
 #[test]
+fn trying_the_timer_ignores_a_wrong_range_that_a_flag_overrides() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut run = urtick(1);
+    run.args(["run", "--timer", "activity", "--capture-range", "step"]);
+    run.args(["printenv", "URTICK_TRACE_RANGE"]).current_dir(&dir);
+    run.envs(with_standin_cupti()).env("URTICK_TRACE_RANGE", "step#0");
+    assert_eq!(succeeds(&mut run).stdout, "step\n");
+}
+
+#[test]
 fn the_doctor_says_why_a_trace_will_get_markers() {
     let by_default = succeeds(&mut without_cupti(&["doctor"])).stdout;
     assert_contains(&by_default, "note     cuda: a fine trace gets markers, as the activity timer");
