@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::figures::RunFigures;
+use super::figures::{RunFigures, WALL_TIME, WORKING_TIME};
 use super::row::ENOUGH_RUNS;
 use super::{Diff, Row, Runs};
 use crate::options::Choice;
@@ -246,6 +246,26 @@ impl Checks {
         }
         self.warnings.push(format!("The programs differ: {names}."));
         Ok(())
+    }
+
+    /// Says so if the host's time has changed by more than the runs differ, and yet counts as noise.
+    /// Too few runs or different machines have a note already.
+    pub fn check_hidden_changes(&mut self, diff: &Diff, recorded: Recorded) {
+        let fewest_runs = diff.before.runs.len().min(diff.after.runs.len());
+        if fewest_runs < ENOUGH_RUNS || !recorded.on_one_machine {
+            return;
+        }
+        let is_hidden = |row: &&Row| {
+            [WALL_TIME, WORKING_TIME].contains(&row.name.as_str()) && row.is_only_assumed_noise()
+        };
+        let hidden: Vec<_> = diff.totals.iter().filter(is_hidden).map(|row| &*row.name).collect();
+        if !hidden.is_empty() {
+            self.notes.push(format!(
+                "The {} changed by more than the runs of a side differ, but {fewest_runs} runs can \
+                 agree by chance. More runs on each side would tell whether that is noise.",
+                hidden.join(" and the ")
+            ));
+        }
     }
 
     pub fn check_matches(&mut self, diff: &Diff) {

@@ -142,6 +142,7 @@ impl Diff {
             diff.keep_only_kernels(&options.filter.kernels)?;
         }
         checks.check_matches(&diff);
+        checks.check_hidden_changes(&diff, recorded);
 
         if let Some(threshold) = options.fail_above {
             diff.gate =

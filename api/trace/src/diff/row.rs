@@ -144,6 +144,12 @@ impl Row {
         median_or_zero(&self.before)
     }
 
+    /// Whether the change counts as noise although it is larger than the two sides' spreads.
+    pub(super) fn is_only_assumed_noise(&self) -> bool {
+        let measured = self.samples().map(|sample| sample.spread).fold(0, u64::saturating_add);
+        self.status == Status::Noise && self.change.unsigned_abs() > measured
+    }
+
     pub(super) fn samples(&self) -> impl Iterator<Item = &Sample> {
         self.before.iter().chain(&self.after)
     }

@@ -66,6 +66,18 @@ fn the_working_time_is_judged_and_the_drivers_start_up_is_not() {
 }
 
 #[test]
+fn a_note_asks_for_more_runs_if_only_the_assumed_noise_hides_a_change() {
+    let runs = |millis: [u64; 3]| millis.map(|it| App { working: 1000 * it, ..solver(1000) });
+    let notes = |after| diff(&runs([99, 100, 101]), &runs(after)).notes;
+
+    let hidden = notes([109, 110, 111]);
+    assert!(hidden[0].starts_with("The wall time and the working time changed"), "{hidden:?}");
+    // One change lies within the spreads, and the other is no noise.
+    assert_eq!(notes([102, 103, 104]), NONE);
+    assert_eq!(notes([129, 130, 131]), NONE);
+}
+
+#[test]
 fn a_slower_machine_does_not_fail_the_gate_and_a_slower_kernel_on_it_does() {
     let mut elsewhere = App { working: 130_000, ..solver(1100) };
     elsewhere.process.boot = "another".into();
