@@ -15,7 +15,7 @@ pub fn check(library_folders: &[PathBuf]) -> Vec<Diagnosis> {
         if !is_ours {
             diagnoses.push(Diagnosis::note(
                 format!("{FORCE_LOAD} names another adapter, {path:?}"),
-                "Unset it: without `urtick run` it shadows urtick's, and with it both are loaded.",
+                "Unset it: without `urtick run` it shadows urtick's.",
             ));
         }
     }

@@ -1,7 +1,8 @@
 //! The environment variables that make oneAPI's loader use urtick's adapters.
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use urtick_trace::options::value_of;
@@ -10,28 +11,20 @@ use super::Environment;
 use crate::backend::{BackendChoice, SELECTOR};
 use crate::libraries::{self, FORCE_LOAD, LIBRARIES, SEARCH_PATH};
 
-/// Unpacks urtick's adapters, and puts them before the user's own, which are kept. With a
+/// Unpacks urtick's adapters, and has them loaded in place of any others of their names. With a
 /// `backend`, the program sees only the devices of that back end. Returns the libraries' folder.
 pub fn point_at_adapters(
     backend: Option<BackendChoice>,
     environment: &mut Environment,
 ) -> Result<PathBuf> {
     let dir = libraries::unpack()?;
-    environment.push((SEARCH_PATH, prepend_to_list(SEARCH_PATH, vec![dir.clone().into()])));
+    let mut search_path = vec![dir.clone().into_os_string()];
+    search_path.extend(value_of(SEARCH_PATH));
+    environment.push((SEARCH_PATH, search_path.join(OsStr::new(","))));
 
     // A loader that is given adapters to load ignores the search path, so it is given ours too.
-    if value_of(FORCE_LOAD).is_some() {
-        let mut paths = Vec::new();
-        for library in LIBRARIES {
-            let is_wanted = library.backend.is_some_and(|offered| match backend {
-                Some(backend) => offered == backend,
-                None => offered != BackendChoice::Host,
-            });
-            if is_wanted {
-                paths.push(dir.join(library.file_name).into());
-            }
-        }
-        environment.push((FORCE_LOAD, prepend_to_list(FORCE_LOAD, paths)));
+    if let Some(users_list) = value_of(FORCE_LOAD) {
+        environment.push((FORCE_LOAD, forced_adapters(&dir, backend, &users_list)));
     }
 
     if let Some(backend) = backend {
@@ -42,12 +35,24 @@ pub fn point_at_adapters(
     Ok(dir)
 }
 
-/// Joins `entries`, and then the list that is already in `variable`, with commas.
-fn prepend_to_list(variable: &str, mut entries: Vec<OsString>) -> OsString {
-    if let Some(existing) = value_of(variable) {
-        entries.push(existing);
-    }
-    entries.join(OsStr::new(","))
+/// The list of our adapters in `dir`, followed by those of `users_list` that they do not replace.
+///
+/// With two adapters for one back end, the program would see each GPU twice and might choose the
+/// untraced one. Two copies of urtick's would also take each other's activity records.
+fn forced_adapters(dir: &Path, backend: Option<BackendChoice>, users_list: &OsStr) -> OsString {
+    let is_wanted = |offered| match backend {
+        Some(backend) => offered == backend,
+        None => offered != BackendChoice::Host,
+    };
+    let wanted = LIBRARIES.iter().filter(|library| library.backend.is_some_and(is_wanted));
+    let ours: Vec<PathBuf> = wanted.map(|library| dir.join(library.file_name)).collect();
+
+    // The prefix leaves out the `.so` and any version after it.
+    let is_replaced = |path: &Path| ours.iter().any(|our| our.file_prefix() == path.file_prefix());
+    let users = users_list.as_bytes().split(|&byte| byte == b',').map(OsStr::from_bytes);
+    let mut list: Vec<&OsStr> = ours.iter().map(|path| path.as_os_str()).collect();
+    list.extend(users.filter(|path| !is_replaced(Path::new(path))));
+    list.join(OsStr::new(","))
 }
 
 /// Narrows the user's selector to one back end.

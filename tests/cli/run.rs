@@ -75,6 +75,18 @@ fn run_puts_our_adapters_before_the_users_own() {
 }
 
 #[test]
+fn run_replaces_a_forced_adapter_of_the_same_name() {
+    let users = "/old/libur_adapter_cuda.so.0,/opt/libur_adapter_opencl.so.0,\
+                 /old/libur_adapter_cuda.so.0.12.0,/old/libur_adapter_cuda.so";
+
+    let forced = value_seen_by_program(&["--backend", "cuda"], "UR_ADAPTERS_FORCE_LOAD", users);
+
+    let (ours, kept) = forced.split_once(',').unwrap();
+    assert!(fs::read(ours).unwrap() == fs::read(common::adapter(common::CUDA)).unwrap());
+    assert_eq!(kept, "/opt/libur_adapter_opencl.so.0");
+}
+
+#[test]
 fn run_narrows_the_users_selector_to_the_back_end() {
     for (backend, users_selector, expected) in [
         ("cuda", "", "cuda:*"),
