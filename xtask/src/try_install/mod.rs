@@ -21,6 +21,8 @@ use crate::workspace;
 
 /// The name of the example's kernel, which a report on it has to show.
 const KERNEL: &str = "Diffuse";
+/// The setting that shortens the example, whose default suits a real GPU.
+const FEW_STEPS: (&str, &str) = ("HEAT_STEPS", "100");
 
 /// The prefixes that the trial has installed urtick under, and the folder of the stand-in driver.
 struct Installed {
@@ -164,11 +166,11 @@ fn try_sycl_program(
 ) -> Result<()> {
     for urtick in installed.commands() {
         let mut command = machine.command(&urtick, "run --")?;
-        expect_output(command.arg(example), KERNEL)?;
+        expect_output(command.arg(example).envs([FEW_STEPS]), KERNEL)?;
     }
 
     // Nothing tells the loader of the adapters but that they lie beside it.
     let oneapi = machine.home().join(start::ONEAPI_PREFIX);
     run(pip_install(sdk, &[], &installed.wheel_file).arg("--prefix").arg(oneapi))?;
-    expect_output(&mut machine.command(example, "")?, "Stand-in GPU")
+    expect_output(machine.command(example, "")?.envs([FEW_STEPS]), "Stand-in GPU")
 }
