@@ -8,7 +8,6 @@ use urtick_driver::{Address, Fill, Graphs, Launch, Result, Rows, Work, call, fet
 
 use crate::context::Context;
 use crate::function::Function;
-use crate::kernel::kernel_params;
 use crate::sys::*;
 use crate::{CudaDriver, device_pointer, quirks};
 
@@ -177,7 +176,7 @@ impl CudaDriver {
             blockDimY: launch.group_shape[1],
             blockDimZ: launch.group_shape[2],
             sharedMemBytes: launch.local_memory,
-            kernelParams: kernel_params(launch),
+            kernelParams: launch.kernel_params(),
             ..Default::default()
         })
     }

@@ -1,6 +1,6 @@
 //! Modules, and launching their kernels.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::ptr::null_mut;
 
 use urtick_driver::vendor::Owned;
@@ -135,13 +135,6 @@ impl Kernels for CudaDriver {
     }
 }
 
-/// A launch's arguments as the driver's `kernelParams`. The type is mutable, but the driver only
-/// reads through it.
-#[inline]
-pub(crate) fn kernel_params(launch: &Launch<'_>) -> *mut *mut c_void {
-    launch.arguments.as_ptr().cast_mut().cast()
-}
-
 /// Launches a kernel whose work-groups are not in clusters.
 ///
 /// # Safety
@@ -157,7 +150,7 @@ unsafe fn launch_grid(
     let [grid_x, grid_y, grid_z] = launch.groups;
     let [x, y, z] = launch.group_shape;
     let shared = launch.local_memory;
-    let params = kernel_params(launch);
+    let params = launch.kernel_params();
     // SAFETY: the caller promises live handles, and a kernel that is sound to run with this launch.
     unsafe {
         if launch.cooperative {
@@ -218,5 +211,5 @@ unsafe fn launch_clusters(
     unsafe { call!(api, cuFuncSetAttribute(function, allow_large, 1)) }?;
     // SAFETY: the caller promises live handles, and a kernel that is sound to run with this launch.
     // `attributes` outlives the call.
-    unsafe { call!(api, cuLaunchKernelEx?(&config, function, kernel_params(launch), null_mut())) }
+    unsafe { call!(api, cuLaunchKernelEx?(&config, function, launch.kernel_params(), null_mut())) }
 }

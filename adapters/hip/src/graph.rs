@@ -7,7 +7,6 @@ use urtick_driver::vendor::{Owned, Placement};
 use urtick_driver::{Address, Fill, Graphs, Launch, Result, Rows, Work, call, fetch};
 
 use crate::context::Context;
-use crate::kernel::kernel_params;
 use crate::sys::*;
 use crate::{HipDriver, activity, quirks};
 
@@ -179,7 +178,7 @@ fn kernel_node(function: Address, launch: &Launch<'_>) -> hipKernelNodeParams {
         gridDim: dimensions(launch.groups),
         blockDim: dimensions(launch.group_shape),
         sharedMemBytes: launch.local_memory,
-        kernelParams: kernel_params(launch),
+        kernelParams: launch.kernel_params(),
         extra: null_mut(),
     }
 }

@@ -1,6 +1,6 @@
 //! Modules, and launching their kernels.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::fmt;
 use std::ptr::null_mut;
 
@@ -103,7 +103,7 @@ impl Kernels for HipDriver {
         let [grid_x, grid_y, grid_z] = launch.groups;
         let [x, y, z] = launch.group_shape;
         let shared = launch.local_memory;
-        let params = kernel_params(launch);
+        let params = launch.kernel_params();
         // SAFETY: the stream is live, and the caller promises a kernel that is sound to run with
         // these arguments.
         self.in_context(|api| unsafe {
@@ -182,10 +182,4 @@ pub(crate) unsafe fn function_info(api: &Api, function: hipFunction_t) -> Result
     info.local_memory = attribute(HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)? as usize;
     info.private_memory = attribute(HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)? as usize;
     Ok(info)
-}
-
-/// A launch's arguments as HIP's `kernelParams`. The type is mutable, but HIP only reads through it.
-#[inline]
-pub(crate) fn kernel_params(launch: &Launch<'_>) -> *mut *mut c_void {
-    launch.arguments.as_ptr().cast_mut().cast()
 }

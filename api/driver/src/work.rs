@@ -186,3 +186,12 @@ pub struct Launch<'a> {
     /// kernel's parameters, a spare pointer may follow.
     pub arguments: &'a [*const c_void],
 }
+
+impl Launch<'_> {
+    /// The arguments as CUDA's and HIP's `kernelParams`. The type is mutable, but the drivers only read
+    /// through it.
+    #[inline]
+    pub fn kernel_params(&self) -> *mut *mut c_void {
+        self.arguments.as_ptr().cast_mut().cast()
+    }
+}

@@ -262,6 +262,12 @@ impl<D: Driver> Device<D> {
         Ok(&self.driver)
     }
 
+    /// Checks that an object, which `what` names, belongs to this device and not to `other`.
+    pub(crate) fn check_same(&self, other: &Self, what: &str) -> Result<()> {
+        ensure!(std::ptr::eq(self, other), InvalidDevice, "{what} is of another device");
+        Ok(())
+    }
+
     pub(crate) fn is_open(&self) -> bool {
         self.is_open.load(Relaxed)
     }

@@ -1,8 +1,6 @@
 //! A graph's part in the submission of its launch.
 
-use std::sync::Arc;
-
-use urtick_driver::{Driver, Result, ensure};
+use urtick_driver::{Driver, Result};
 
 use super::{Graph, State};
 use crate::Event;
@@ -17,9 +15,7 @@ impl<D: Driver> Graph<D> {
     /// Checks that the graph is for the context and the device of a submission.
     pub(crate) fn check_launch(&self, submit_context: &SubmitContext<'_, D>) -> Result<()> {
         submit_context.context.check_same(&self.context, "the graph")?;
-        let is_same_device = Arc::ptr_eq(submit_context.device, &self.device);
-        ensure!(is_same_device, InvalidDevice, "the graph is for another device");
-        Ok(())
+        submit_context.device.check_same(&self.device, "the graph")
     }
 }
 

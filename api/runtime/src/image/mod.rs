@@ -165,10 +165,4 @@ impl<D: Driver> Device<D> {
         }
         Ok(images)
     }
-
-    /// Checks that an object, which `what` names, belongs to this device and not to `other`.
-    pub(crate) fn check_same(&self, other: &Self, what: &str) -> Result<()> {
-        ensure!(std::ptr::eq(self, other), InvalidDevice, "{what} is of another device");
-        Ok(())
-    }
 }

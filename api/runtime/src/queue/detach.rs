@@ -60,11 +60,16 @@ impl<D: Driver> QueueCore<D> {
     /// Gives the stream up now, and completes the close once the work on it is done.
     fn close_when_done(self: &Arc<Self>) {
         // If a wait fails, the events of the unfinished commands give its error.
-        if self.is_idle().unwrap_or(false) {
+        let end = if self.is_idle().unwrap_or(false) {
             self.state.lock().order.release_streams();
-            return drop(self.complete_close());
-        }
-        let Some(end) = self.let_go_of_streams().pop() else { return drop(self.complete_close()) };
+            None
+        } else {
+            self.let_go_of_streams().pop()
+        };
+        let Some(end) = end else {
+            let _ = self.complete_close();
+            return;
+        };
 
         let core = Arc::clone(self);
         let complete_close = move || {

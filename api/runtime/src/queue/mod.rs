@@ -6,8 +6,8 @@
 //! | File | Job |
 //! |---|---|
 //! | [`submit`] | The one path of every command, from top to bottom. |
-//! | [`held`] | Its steps outside the queue's lock, for a graph or for buffers that may have to move. |
-//! | [`place`] | Its steps under the queue's lock. |
+//! | [`resources`] | Its steps outside the queue's lock, for a graph or for buffers that may have to move. |
+//! | [`issue`] | Its steps under the queue's lock. |
 //! | [`order`] | Chooses a stream, and makes it wait for dependencies and barriers. |
 //! | [`filling`] | Keeps timed kernels that each fill the device on one stream. |
 //! | [`native`], [`host_task`] | Run the application's code, under no lock. |
@@ -22,14 +22,14 @@ mod capture;
 mod detach;
 mod fault;
 mod filling;
-mod held;
 pub(crate) mod host_task;
+mod issue;
 mod native;
 pub(crate) mod observe;
 mod options;
 mod order;
-mod place;
 mod records;
+mod resources;
 mod submit;
 mod submitted;
 mod wait;

@@ -60,12 +60,12 @@ impl Drop for InsideFunction {
 
 /// A stream that is lent to a native command's function. Dropping this takes the stream back, which
 /// needs the queue's lock.
-struct StreamLoan<'a, D: Driver> {
+struct BorrowedStream<'a, D: Driver> {
     queue: &'a QueueCore<D>,
     index: usize,
 }
 
-impl<D: Driver> Drop for StreamLoan<'_, D> {
+impl<D: Driver> Drop for BorrowedStream<'_, D> {
     fn drop(&mut self) {
         let mut state = self.queue.state.lock();
         state.order.tail_for_work(self.index).take_back();
@@ -80,7 +80,7 @@ pub(super) struct NativeCall<'a, D: Driver> {
     native: Arc<D::Stream>,
     report: Report<'a, D>,
     claim: Option<Claim<'a, D>>,
-    loan: StreamLoan<'a, D>,
+    borrowed: BorrowedStream<'a, D>,
 }
 
 impl<D: Driver> QueueCore<D> {
@@ -95,8 +95,8 @@ impl<D: Driver> QueueCore<D> {
         claim: Option<Claim<'a, D>>,
     ) -> Result<Box<NativeCall<'a, D>>> {
         let native = state.order.tail(index).lend()?;
-        let loan = StreamLoan { queue: self, index };
-        Ok(Box::new(NativeCall { queue: self, function, native, report, claim, loan }))
+        let borrowed = BorrowedStream { queue: self, index };
+        Ok(Box::new(NativeCall { queue: self, function, native, report, claim, borrowed }))
     }
 
     /// Calls a native command's function with one of the queue's streams. The caller holds no lock.
@@ -123,10 +123,10 @@ impl<D: Driver> NativeCall<'_, D> {
         beginning: Option<SubmittedCommand<D>>,
         buffers: &BufferUses<D>,
     ) -> Result<Option<SubmittedCommand<D>>> {
-        let Self { queue, function, native, mut report, claim, loan } = *self;
-        let index = loan.index;
+        let Self { queue, function, native, mut report, claim, borrowed } = *self;
+        let index = borrowed.index;
         queue.call_native_function(function, &native)?;
-        drop(loan);
+        drop(borrowed);
 
         let buffers = Migration::without_transfers(&queue.device, buffers)?;
         let mut state = queue.state.lock();

@@ -18,9 +18,9 @@ use std::sync::Arc;
 
 use urtick_driver::{Driver, Result};
 
-use super::held::Held;
+use super::issue::{OnStream, ReadyCommand};
 use super::observe::WaitKind;
-use super::place::{Placed, Submission};
+use super::resources::LockedResources;
 use super::{Dependencies, QueueCore, Request, SubmittedCommand};
 use crate::Event;
 use crate::command::Prepared;
@@ -43,19 +43,24 @@ impl<D: Driver> QueueCore<D> {
                 dependencies.push(dependency);
             }
         }
-        let mut held = None;
+        let mut resources = None;
         if command.graph().is_some() || !buffers.is_empty() {
-            held = Some(Held::lock(&self.device, command.graph(), buffers, &mut dependencies)?);
+            resources = Some(LockedResources::lock(
+                &self.device,
+                command.graph(),
+                buffers,
+                &mut dependencies,
+            )?);
         }
 
         // 2. Under the queue's lock, choose a stream and put the command on it.
-        let submission = Submission { command, request, dependencies: &dependencies, call };
-        let Placed { stream, point, is_profiled, native_call } =
-            self.place(submission, &mut held)?;
+        let ready = ReadyCommand { command, request, dependencies: &dependencies, call };
+        let OnStream { stream, point, is_profiled, native_call } =
+            self.put_on_stream(ready, &mut resources)?;
 
         // 3. Unlock the graph and the buffers.
         let mut submitted = point.map(|point| SubmittedCommand::new(self, point, is_profiled));
-        held.map_or(Ok(()), |held| held.commit(submitted.as_ref()))?;
+        resources.map_or(Ok(()), |resources| resources.commit(submitted.as_ref()))?;
 
         // 4. A native command's function runs only now, under no lock.
         if let Some(native_call) = native_call {

@@ -61,7 +61,8 @@ impl<D: Driver> SubmittedCommand<D> {
         if self.query_done()? {
             return Ok(Status::Complete);
         }
-        let (timeline, number) = (&self.point.timeline, self.point.number);
+        let timeline = &self.point.timeline;
+        let number = self.point.number;
         // A start marker that was recorded only for an observer must not change the answer.
         let is_running = if self.is_profiled {
             timeline.has_started(number)

@@ -23,9 +23,9 @@ pub struct BriefLock {
 
 impl BriefLock {
     #[cold]
-    fn wait_until_free(&self) {
+    fn lock_when_free(&self) {
         let mut spins = 0;
-        while self.is_locked.load(Relaxed) {
+        while self.is_locked.load(Relaxed) || self.is_locked.swap(true, Acquire) {
             if spins < SPINS {
                 spins += 1;
                 std::hint::spin_loop();
@@ -44,8 +44,8 @@ unsafe impl lock_api::RawMutex for BriefLock {
 
     #[inline]
     fn lock(&self) {
-        while !self.try_lock() {
-            self.wait_until_free();
+        if !self.try_lock() {
+            self.lock_when_free();
         }
     }
 

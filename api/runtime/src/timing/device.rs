@@ -61,7 +61,7 @@ struct LastSubmitter {
     /// Counts how often `stream` has changed.
     epoch: AtomicU64,
     /// How many streams native commands' functions have. Those can get work at any moment.
-    loans: AtomicUsize,
+    borrowed_streams: AtomicUsize,
 }
 
 impl<D: Driver> DeviceTiming<D> {
@@ -114,20 +114,20 @@ impl<D: Driver> DeviceTiming<D> {
     #[inline]
     pub(super) fn epoch(&self) -> u64 {
         let last = &self.last_submitter.0;
-        if last.loans.load(Relaxed) > 0 {
+        if last.borrowed_streams.load(Relaxed) > 0 {
             last.epoch.fetch_add(1, Relaxed);
         }
         last.epoch.load(Relaxed)
     }
 
-    pub(super) fn begin_loan(&self) {
-        self.last_submitter.0.loans.fetch_add(1, Relaxed);
+    pub(super) fn note_borrowed_stream(&self) {
+        self.last_submitter.0.borrowed_streams.fetch_add(1, Relaxed);
     }
 
-    pub(super) fn end_loan(&self) {
+    pub(super) fn note_returned_stream(&self) {
         let last = &self.last_submitter.0;
         last.epoch.fetch_add(1, Relaxed);
-        last.loans.fetch_sub(1, Relaxed);
+        last.borrowed_streams.fetch_sub(1, Relaxed);
     }
 
     pub(super) fn take_marker(&self, kind: MarkerKind) -> Result<Arc<Marker<D>>> {

@@ -116,13 +116,32 @@ fn a_refused_late_marker_fails_the_call_that_needed_it_and_can_be_tried_again() 
 }
 
 #[test]
-fn markers_are_recorded_at_once_again_after_an_event_was_used() {
+fn markers_are_recorded_at_once_again_when_every_event_is_used() {
     let fixture = Fixture::new(STEADY, Durations::Corrected);
     let queue = deferring_queue(&fixture);
     launch_deferred(&fixture, &queue, MILLI).wait().unwrap();
+    for _ in 0..4 {
+        fixture.launch(&queue, MILLI, &[]).unwrap().wait().unwrap();
+    }
     fixture.world.reset_counts();
-    let _event = fixture.launch(&queue, MILLI, &[]).unwrap();
+    let _event = fixture.launch(&queue, MICRO, &[]).unwrap();
     assert_eq!(fixture.world.count(Call::Record), 1);
+}
+
+#[test]
+fn a_loop_that_waits_for_every_third_event_marks_only_that() {
+    let fixture = Fixture::new(STEADY, Durations::Corrected);
+    let queue = fixture.queue(QueueKind::PLAIN);
+    let step = || {
+        fixture.launch(&queue, MILLI, &[]).unwrap();
+        fixture.launch(&queue, MILLI, &[]).unwrap();
+        fixture.launch(&queue, MILLI, &[]).unwrap().wait().unwrap();
+        assert!(fixture.world.now() >= fixture.world.idle_at());
+    };
+    (0..10).for_each(|_| step());
+    fixture.world.reset_counts();
+    (0..100).for_each(|_| step());
+    assert_eq!(fixture.world.count(Call::Record), 100);
 }
 
 #[test]

@@ -169,7 +169,8 @@ impl<D: Driver> Report<'_, D> {
             alone.observer.nodes_lost(operations.len());
             return false;
         }
-        let (operations, observer) = (Arc::clone(operations), Arc::clone(alone.observer));
+        let operations = Arc::clone(operations);
+        let observer = Arc::clone(alone.observer);
         alone.nodes = Some(Box::new(NodeLabels { operations, marker_count, observer }));
         true
     }

@@ -16,7 +16,7 @@ use crate::timing::timeline::NewEntry;
 use crate::timing::{Content, Demand, Marker, Need, Stream, TimelinePoint};
 
 /// What is known of timed work just before its driver calls.
-struct Beginning<D: Driver> {
+struct TimedStart<D: Driver> {
     queued: Option<Arc<Marker<D>>>,
     start: Start<D>,
     submit: HostTime,
@@ -96,7 +96,7 @@ impl<D: Driver> Tail<D> {
         spec: &mut WorkSpec<D>,
         number: u64,
         previous_end: Option<ReusableEnd>,
-    ) -> Result<Beginning<D>> {
+    ) -> Result<TimedStart<D>> {
         let Self { stream, native, kind, markers, .. } = self;
         let native = native_stream(native, stream, *kind)?;
         let timing = &*stream.timeline.timing;
@@ -123,7 +123,7 @@ impl<D: Driver> Tail<D> {
         // Sharing a marker makes no driver call, so the submit time is recent enough.
         let has_made_call = conditions.is_calibrated && matches!(start, Start::Own(_));
         let calls_began = if has_made_call { timing.now() } else { submit };
-        Ok(Beginning { queued, start, submit, calls_began, epoch: conditions.epoch })
+        Ok(TimedStart { queued, start, submit, calls_began, epoch: conditions.epoch })
     }
 
     /// Records the end marker of timed work whose calls have just returned, and appends its entry.
@@ -131,7 +131,7 @@ impl<D: Driver> Tail<D> {
         &mut self,
         spec: WorkSpec<D>,
         number: u64,
-        Beginning { queued, start, submit, calls_began, epoch }: Beginning<D>,
+        TimedStart { queued, start, submit, calls_began, epoch }: TimedStart<D>,
         before_append: impl FnOnce(u64, HostTime),
     ) -> Result<Arc<TimelinePoint<D>>> {
         let WorkSpec { content, demand, need, readers, is_captured, nodes, records, .. } = spec;

@@ -204,7 +204,7 @@ impl<D: Driver> Tail<D> {
         self.last.reusable_end = None;
         self.stream.timeline.progress.borrowers.fetch_add(1, Relaxed);
         drop(self.stream.query.lock());
-        self.stream.timeline.timing.begin_loan();
+        self.stream.timeline.timing.note_borrowed_stream();
         self.count_applications_work();
         Ok(native)
     }
@@ -213,7 +213,7 @@ impl<D: Driver> Tail<D> {
     pub fn take_back(&mut self) {
         self.last.work = None;
         self.count_applications_work();
-        self.stream.timeline.timing.end_loan();
+        self.stream.timeline.timing.note_returned_stream();
         self.stream.timeline.progress.borrowers.fetch_sub(1, Relaxed);
         if self.is_closed {
             self.close();
@@ -222,7 +222,8 @@ impl<D: Driver> Tail<D> {
 
     /// Counts whatever a native command's function puts on the stream, as taking the whole device.
     fn count_applications_work(&self) {
-        let (timeline, entry) = (&self.stream.timeline, self.next_number());
+        let timeline = &self.stream.timeline;
+        let entry = self.next_number();
         if timeline.timing.weighs_work() {
             let work = NewWork { demand: Demand::WHOLE_DEVICE, entry, submit: None };
             timeline.timing.contention.note_work(&self.stream, work);

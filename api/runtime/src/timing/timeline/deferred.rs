@@ -1,7 +1,7 @@
 //! Saves the end markers and the entries of commands whose events the application drops unused.
 //!
-//! SYCL asks for an event with every command, and most programs never look at it. So after a few such
-//! commands in a row, a command is *deferred*: it gets a point, but no end marker and no entry, for as
+//! SYCL asks for an event with every command, and most programs never look at it. So while most events
+//! go unused, a command is *deferred*: it gets a point, but no end marker and no entry, for as
 //! long as it is the last thing that the device has been given.
 //!
 //! | Next | The deferred command |
@@ -14,8 +14,7 @@
 //! their work there, and the event would complete only after that work.
 //!
 //! A marker that is recorded late marks the same place in the stream. But the device needs a moment
-//! to reach it, so if the stream is found done, the entry is finished instead. Once an event has been
-//! used, markers are recorded at once again.
+//! to reach it, so if the stream is found done, the entry is finished instead.
 
 use std::sync::Arc;
 
@@ -28,8 +27,9 @@ use crate::sync::{BriefMutex, Rank};
 use crate::timing::Need;
 use crate::timing::probe::Probe;
 
-/// Commands are deferred once this many events in a row have gone unused.
-const UNUSED_BEFORE_DEFERRING: u32 = 4;
+/// Commands are deferred while a timeline has this much [credit](EventUse::credit).
+const CREDIT_TO_DEFER: u32 = 4;
+const MAX_CREDIT: u32 = 8;
 /// A marker that another stream's work forces out costs more than one that is recorded at once. After
 /// such a marker, this many entries are not deferred.
 const PAUSE_AFTER_FORCED_MARKER: u64 = 256;
@@ -37,17 +37,31 @@ const PAUSE_AFTER_FORCED_MARKER: u64 = 256;
 /// How the application has lately used the events of one timeline.
 #[derive(Default)]
 pub(super) struct EventUse {
-    /// How many untimed events in a row have gone unused.
-    unused_events: AtomicU32,
+    /// By how many the unused events have lately outnumbered those that were waited for or asked about.
+    /// So a solver's loop that waits for one command in three defers them all. A marker that a later
+    /// command forces out delays that command, and takes all credit.
+    credit: AtomicU32,
     /// No entry up to this one is deferred.
     paused_until: AtomicU64,
 }
 
 impl EventUse {
-    /// Notes that the application has had a use for an event.
+    /// Notes that the application has had a use for an event. That takes back the credit which the
+    /// event's entry earns, and as much again.
     #[inline]
     pub fn note_use(&self) {
-        self.unused_events.store(0, Relaxed);
+        self.credit.store(self.credit.load(Relaxed).saturating_sub(2), Relaxed);
+    }
+
+    /// Notes an event that is gone, or whose work is finished.
+    #[inline]
+    fn note_unused(&self) {
+        self.credit.store((self.credit.load(Relaxed) + 1).min(MAX_CREDIT), Relaxed);
+    }
+
+    /// Notes an unfinished event that still exists when the next command comes.
+    fn note_kept(&self) {
+        self.credit.store(0, Relaxed);
     }
 }
 
@@ -57,10 +71,10 @@ pub(in crate::timing) struct Deferral<D: Driver> {
     /// the command has its entry or is forgotten.
     is_deferring: AtomicBool,
     /// Locked while the command's marker is recorded. A forgotten command stays, to be used again.
-    latest: BriefMutex<Option<Command<D>>>,
+    latest: BriefMutex<Option<DeferredCommand<D>>>,
 }
 
-struct Command<D: Driver> {
+struct DeferredCommand<D: Driver> {
     point: Arc<TimelinePoint<D>>,
     /// The stream on which the command's marker would go.
     stream: Arc<D::Stream>,
@@ -75,15 +89,18 @@ impl<D: Driver> Deferral<D> {
     }
 
     /// The deferred command, given what the lock guards.
-    fn deferred<'a>(&self, latest: &'a Option<Command<D>>) -> Option<&'a Command<D>> {
+    fn deferred<'a>(
+        &self,
+        latest: &'a Option<DeferredCommand<D>>,
+    ) -> Option<&'a DeferredCommand<D>> {
         latest.as_ref().filter(|_| self.is_deferring.load(Relaxed))
     }
 
     /// Records the deferred command's marker and appends its entry. Returns whether a marker was needed.
     /// After an error the command is still deferred.
     #[cold]
-    fn complete(&self, latest: &mut Option<Command<D>>) -> Result<bool> {
-        let Some(Command { point, stream }) = latest else { return Ok(false) };
+    fn complete(&self, latest: &mut Option<DeferredCommand<D>>) -> Result<bool> {
+        let Some(DeferredCommand { point, stream }) = latest else { return Ok(false) };
         let Timeline { timing, progress, .. } = &*point.timeline;
         let end = timing.driver.with_relaxed_capture(|| {
             if progress.is_done(progress.last_work()) {
@@ -115,7 +132,7 @@ impl<D: Driver> Timeline<D> {
     /// Whether the next entry, which only an event needs, is to be deferred.
     #[inline]
     pub(in crate::timing) fn should_defer(&self, number: u64) -> bool {
-        self.event_use.unused_events.load(Relaxed) >= UNUSED_BEFORE_DEFERRING
+        self.event_use.credit.load(Relaxed) >= CREDIT_TO_DEFER
             && number > self.event_use.paused_until.load(Relaxed)
     }
 
@@ -125,11 +142,10 @@ impl<D: Driver> Timeline<D> {
     pub(super) fn note_untimed_entry(&self, list: &List<D>, number: u64) {
         let is_unfinished = self.finished() + 1 < number;
         let previous = list.entries.back().filter(|_| is_unfinished);
-        let unused = match previous {
-            Some(entry) if is_referred_to(&entry.point) => 0,
-            _ => self.event_use.unused_events.load(Relaxed).saturating_add(1),
-        };
-        self.event_use.unused_events.store(unused, Relaxed);
+        match previous {
+            Some(entry) if is_referred_to(&entry.point) => self.event_use.note_kept(),
+            _ => self.event_use.note_unused(),
+        }
     }
 
     /// Defers the command that `stream` has just got, and returns its point. Returns `None` if another
@@ -146,7 +162,8 @@ impl<D: Driver> Timeline<D> {
             return None;
         }
         deferral.is_deferring.store(true, Relaxed);
-        let is_same_place = |old: &&Command<D>| old.point.is_on(self) && old.point.number == number;
+        let is_same_place =
+            |old: &&DeferredCommand<D>| old.point.is_on(self) && old.point.number == number;
         if let Some(forgotten) = latest.as_ref().filter(is_same_place) {
             return Some(Arc::clone(&forgotten.point));
         }
@@ -155,7 +172,7 @@ impl<D: Driver> Timeline<D> {
             None => self.list.lock().spare_points.pop(),
         };
         let point = TimelinePoint::new(self, number, 0, spare);
-        *latest = Some(Command { point: Arc::clone(&point), stream: Arc::clone(stream) });
+        *latest = Some(DeferredCommand { point: Arc::clone(&point), stream: Arc::clone(stream) });
         Some(point)
     }
 
@@ -173,6 +190,7 @@ impl<D: Driver> Timeline<D> {
         let mut latest = deferral.latest.lock();
         let Some(command) = deferral.deferred(&latest) else { return Ok(()) };
         if !is_referred_to(&command.point) {
+            command.point.timeline.event_use.note_unused();
             deferral.is_deferring.store(false, Release);
             return Ok(());
         }
@@ -184,7 +202,7 @@ impl<D: Driver> Timeline<D> {
     fn force_marker(
         self: &Arc<Self>,
         point: Arc<TimelinePoint<D>>,
-        latest: &mut Option<Command<D>>,
+        latest: &mut Option<DeferredCommand<D>>,
     ) -> Result<()> {
         let is_own = point.is_on(self);
         let has_marker = match self.timing.deferral.complete(latest) {
@@ -195,7 +213,7 @@ impl<D: Driver> Timeline<D> {
         };
         let event_use = &point.timeline.event_use;
         if has_marker {
-            event_use.note_use();
+            event_use.note_kept();
         }
         if has_marker && !is_own {
             event_use.paused_until.store(point.number + PAUSE_AFTER_FORCED_MARKER, Relaxed);
@@ -211,8 +229,9 @@ impl<D: Driver> Timeline<D> {
         }
         let deferral = &self.timing.deferral;
         let mut latest = deferral.latest.lock();
-        let is_asked_for =
-            |command: &Command<D>| command.point.is_on(self) && command.point.number == number;
+        let is_asked_for = |command: &DeferredCommand<D>| {
+            command.point.is_on(self) && command.point.number == number
+        };
         if deferral.deferred(&latest).is_some_and(is_asked_for) {
             deferral.complete(&mut latest)?;
         }

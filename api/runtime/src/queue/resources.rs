@@ -9,12 +9,12 @@ use crate::memory::{BufferUses, Migration};
 use crate::{Device, Graph};
 
 /// The locked graph and buffers of a command that has either.
-pub(super) struct Held<'a, D: Driver> {
+pub(super) struct LockedResources<'a, D: Driver> {
     pub graph: Option<LockedGraph<'a, D>>,
     pub migration: Option<Migration<'a, D>>,
 }
 
-impl<'a, D: Driver> Held<'a, D> {
+impl<'a, D: Driver> LockedResources<'a, D> {
     /// Locks a graph and the buffers, and adds what the command has to wait for on their account.
     #[cold]
     pub fn lock(

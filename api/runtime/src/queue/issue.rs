@@ -6,11 +6,11 @@ use std::sync::Arc;
 use urtick_driver::{Address, Driver, Result, Rows, Work, on_cold_path};
 
 use super::filling::Weight;
-use super::held::Held;
 use super::native::NativeCall;
 use super::observe::{Blocked, OpenCall, Report, WaitKind};
 use super::order::Candidate;
 use super::records::recorded_work;
+use super::resources::LockedResources;
 use super::{Dependency, QueueCore, Request, State, host_task};
 use crate::QueuedTime;
 use crate::command::{Job, Prepared, enqueue_work};
@@ -18,7 +18,7 @@ use crate::graph::LockedGraph;
 use crate::timing::{Claim, Content, Demand, Need, QueuedSource, TimelinePoint, WorkSpec};
 
 /// A command that is ready to go on a stream.
-pub(super) struct Submission<'a, 'c, D: Driver> {
+pub(super) struct ReadyCommand<'a, 'c, D: Driver> {
     pub command: &'a Prepared<'c, D>,
     pub request: &'a Request<'a, D>,
     pub dependencies: &'a [Dependency<D>],
@@ -27,7 +27,7 @@ pub(super) struct Submission<'a, 'c, D: Driver> {
 }
 
 /// A command that is on a stream.
-pub(super) struct Placed<'a, D: Driver> {
+pub(super) struct OnStream<'a, D: Driver> {
     pub stream: usize,
     /// The command's point on the timeline, if it has an end marker.
     pub point: Option<Arc<TimelinePoint<D>>>,
@@ -38,7 +38,7 @@ pub(super) struct Placed<'a, D: Driver> {
 }
 
 /// What has been decided about a command by the time that it goes on its stream.
-struct Placement<'a> {
+struct Decisions<'a> {
     stream: usize,
     /// The transfers of buffers from other devices, which the command begins with.
     transfers: &'a [Rows],
@@ -58,16 +58,16 @@ struct Timers<'a, 'q, D: Driver> {
 }
 
 impl<D: Driver> QueueCore<D> {
-    /// Puts a command on a stream. After a failure, `held` has been unlocked or may be.
+    /// Puts a command on a stream. If its work fails, `resources` are taken and unlocked.
     #[inline(always)]
-    pub(super) fn place<'q, 'c: 'q>(
+    pub(super) fn put_on_stream<'q, 'c: 'q>(
         self: &'q Arc<Self>,
-        Submission { command, request, dependencies, call }: Submission<'_, 'c, D>,
-        held: &mut Option<Box<Held<'_, D>>>,
-    ) -> Result<Placed<'q, D>> {
-        let holds_locks = held.is_some();
+        ReadyCommand { command, request, dependencies, call }: ReadyCommand<'_, 'c, D>,
+        resources: &mut Option<Box<LockedResources<'_, D>>>,
+    ) -> Result<OnStream<'q, D>> {
+        let holds_locks = resources.is_some();
         let (graph, transfers) =
-            held.as_deref_mut().map_or((None, &[][..]), Held::graph_and_transfers);
+            resources.as_deref_mut().map_or((None, &[][..]), LockedResources::graph_and_transfers);
         let wants_times = self.options.profiling || request.timed || command.is_tag();
         let is_timed = (request.event && wants_times) || self.is_traced_by_markers();
         let (demand, candidate) = self.weigh(command, transfers, dependencies, is_timed);
@@ -89,8 +89,8 @@ impl<D: Driver> QueueCore<D> {
         let is_profiled = request.event && wants_times && !is_captured;
         let is_barrier = state.order.needs_end_marker(fencing);
         let needs_end_marker = holds_locks || is_barrier;
-        let placement =
-            Placement { stream, transfers, demand, is_captured, is_profiled, needs_end_marker };
+        let decided =
+            Decisions { stream, transfers, demand, is_captured, is_profiled, needs_end_marker };
         let blocked_in_copy = self.note_if_copy_blocks(&mut state, stream, command);
         let mut report = self.begin_report(&mut state, stream, command, call, is_captured);
         let mut claim = None;
@@ -103,7 +103,7 @@ impl<D: Driver> QueueCore<D> {
         // 3. Put the work on the stream, between its markers.
         let number = state.order.tail(stream).next_number();
         let timers = Timers { report: &mut report, claim: claim.as_ref() };
-        let issued = self.issue(&mut state, command, graph, &placement, request, timers);
+        let issued = self.issue(&mut state, command, graph, &decided, request, timers);
         if let Some(names) = command.job.as_ref().and_then(Job::kernel_names) {
             state.launches[stream].note(names, self.streams[stream].last_work());
         }
@@ -113,7 +113,7 @@ impl<D: Driver> QueueCore<D> {
                 drop(claim);
                 drop(state);
                 if !is_captured {
-                    self.wait_for_partial_work(stream, request.blocking, held.take());
+                    self.wait_for_partial_work(stream, request.blocking, resources.take());
                 }
                 return Err(cause);
             }
@@ -140,7 +140,7 @@ impl<D: Driver> QueueCore<D> {
         if let Some(blocked) = blocked_in_copy {
             drop(blocked);
         }
-        Ok(Placed { stream, point, is_profiled, native_call })
+        Ok(OnStream { stream, point, is_profiled, native_call })
     }
 
     /// Fails if the queue is closed, and otherwise makes sure that its device lists it as active.
@@ -201,14 +201,14 @@ impl<D: Driver> QueueCore<D> {
         state: &mut State<D>,
         command: &Prepared<'_, D>,
         mut graph: Option<&mut LockedGraph<'_, D>>,
-        placement: &Placement<'_>,
+        decided: &Decisions<'_>,
         request: &Request<'_, D>,
         Timers { report, claim }: Timers<'_, '_, D>,
     ) -> Result<Option<Arc<TimelinePoint<D>>>> {
-        let readers = u8::from(placement.is_profiled) + u8::from(report.wants_times());
+        let readers = u8::from(decided.is_profiled) + u8::from(report.wants_times());
         let need = if readers > 0 {
-            Need::Times(self.queued_source(command, placement, request))
-        } else if placement.needs_end_marker {
+            Need::Times(self.queued_source(command, decided, request))
+        } else if decided.needs_end_marker {
             Need::Completion
         } else if request.event {
             let is_plain_work = command
@@ -221,26 +221,26 @@ impl<D: Driver> QueueCore<D> {
             Need::Nothing
         };
         let nodes = match &mut graph {
-            Some(graph) => graph.bind_node_markers(placement.is_captured, report)?,
+            Some(graph) => graph.bind_node_markers(decided.is_captured, report)?,
             None => None,
         };
         let spec = WorkSpec {
-            content: content(command, placement.transfers),
-            demand: placement.demand,
+            content: content(command, decided.transfers),
+            demand: decided.demand,
             need,
             readers,
-            is_captured: placement.is_captured,
+            is_captured: decided.is_captured,
             started_with: None,
             nodes,
             records: claim.and_then(Claim::for_event),
         };
 
         let driver = &*self.device.driver;
-        let tail = state.order.tail_for_work(placement.stream);
+        let tail = state.order.tail_for_work(decided.stream);
         let entry_number = tail.next_number();
         let is_native = matches!(command.job, Some(Job::Native(_)));
         let issue_work = |native: &D::Stream| {
-            for &transfer in placement.transfers {
+            for &transfer in decided.transfers {
                 // SAFETY: both ranges are copies of a buffer, whose memory is kept until the work
                 // that was submitted before its drop is done.
                 unsafe { enqueue_work(driver, native, Work::Copy(transfer)) }?;
@@ -248,7 +248,7 @@ impl<D: Driver> QueueCore<D> {
             match (&command.job, graph) {
                 (_, Some(graph)) => graph.launch(native),
                 (Some(Job::HostTask(task)), _) => {
-                    let stream = &self.streams[placement.stream];
+                    let stream = &self.streams[decided.stream];
                     host_task::enqueue(driver, native, stream, entry_number, task)
                 }
                 (Some(Job::Native(_)) | None, _) => Ok(()),
@@ -270,9 +270,10 @@ impl<D: Driver> QueueCore<D> {
         &self,
         stream: usize,
         is_blocking: bool,
-        held: Option<Box<Held<'_, D>>>,
+        resources: Option<Box<LockedResources<'_, D>>>,
     ) {
-        let (graph, migration) = held.map_or((None, None), |held| (held.graph, held.migration));
+        let (graph, migration) =
+            resources.map_or((None, None), |resources| (resources.graph, resources.migration));
         // A buffer stays locked only if its transfer could otherwise land after another's write.
         let transferring = migration.filter(|migration| !migration.transfers().is_empty());
         let uses_graph = graph.is_some();
@@ -286,13 +287,13 @@ impl<D: Driver> QueueCore<D> {
     fn queued_source(
         &self,
         command: &Prepared<'_, D>,
-        placement: &Placement<'_>,
+        decided: &Decisions<'_>,
         request: &Request<'_, D>,
     ) -> QueuedSource {
         if command.is_tag() {
             return QueuedSource::Submit;
         }
-        if placement.is_profiled && self.device.queued_time == QueuedTime::Stream {
+        if decided.is_profiled && self.device.queued_time == QueuedTime::Stream {
             return QueuedSource::Marker;
         }
         request.queued.map_or(QueuedSource::Submit, QueuedSource::Host)
