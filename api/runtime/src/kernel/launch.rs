@@ -43,6 +43,7 @@ impl LaunchOptions {
         with_scratch(scratch: usize);
     }
 
+    /// Checks that the device can make a cooperative or a cluster launch of so many work-groups.
     #[cold]
     fn check(&self, device: &DeviceInfo, groups: [usize; 3]) -> Result<()> {
         let name = &device.name;
@@ -113,13 +114,14 @@ impl<'a, D: Driver> PreparedLaunch<'a, D> {
             options.check(device, grid.groups)?;
         }
 
-        let mut are_all_values = true;
+        // Only a launch of plain values that is sure to fit skips the layout of its local memory.
+        let mut is_plain = function.fits_device;
         for (index, argument) in arguments.iter().enumerate() {
             kernel.check_argument(index, argument)?;
-            are_all_values &= matches!(argument, Argument::Value(_));
+            is_plain &= matches!(argument, Argument::Value(_));
         }
         let mut local = LocalMemory::new(0, Alignment::Widest);
-        if !are_all_values || options.scratch > 0 {
+        if !is_plain || options.scratch > 0 {
             note_memory_arguments(submit_context, arguments)?;
             local = kernel.fit_local_memory(submit_context.device, function, options, arguments)?;
         }
@@ -135,7 +137,7 @@ impl<'a, D: Driver> PreparedLaunch<'a, D> {
             group_shape: grid.group_shape.map(|size| size as u32),
             local_memory: local.used as u32,
             local_alignment: local.alignment,
-            are_all_values,
+            are_all_values: is_plain,
             is_offset_variant: offset_variant.is_some(),
         })
     }
@@ -162,22 +164,24 @@ impl<'a, D: Driver> PreparedLaunch<'a, D> {
                 *pointer = bytes.as_ptr().cast();
             }
         }
-        let words;
+        // The driver reads `addresses` and `offset` through the pointers, so both outlive `take`.
+        let addresses;
+        let offset;
         if !self.are_all_values {
-            words = self.words()?;
-            for (pointer, word) in pointers.iter_mut().filter(|it| it.is_null()).zip(&words) {
-                *pointer = std::ptr::from_ref(word).cast();
+            addresses = self.memory_addresses()?;
+            let unfilled = pointers.iter_mut().filter(|pointer| pointer.is_null());
+            for (pointer, address) in unfilled.zip(&addresses) {
+                *pointer = std::ptr::from_ref(address).cast();
             }
         }
-        let offset;
-        let mut used = count + 1;
+        let mut pointer_count = count + 1;
         if self.is_offset_variant {
             offset = self.range.offset.map(|id| id as u32);
             pointers[count] = offset.as_ptr().cast();
         } else if self.kernel.parameter_sizes.is_none() {
             pointers[count] = std::ptr::from_ref(&SPARE_ARGUMENT).cast();
         } else {
-            used = count;
+            pointer_count = count;
         }
         let launch = Launch {
             groups: self.groups,
@@ -186,25 +190,25 @@ impl<'a, D: Driver> PreparedLaunch<'a, D> {
             local_memory: self.local_memory,
             cooperative: self.options.cooperative,
             cluster: self.options.cluster,
-            arguments: &pointers[..used],
+            arguments: &pointers[..pointer_count],
         };
         take(&self.function.native, launch)
     }
 
-    /// The value of each argument that is not plain bytes. The host and all devices are little-endian,
-    /// so a parameter of 4 bytes gets the low half.
+    /// The address of each memory argument and the offset of each local one, in the arguments' order.
+    /// The host and all devices are little-endian, so a parameter of 4 bytes gets the low half.
     #[inline(never)]
-    fn words(&self) -> Result<SmallVec<[u64; 8]>> {
-        let mut words = SmallVec::new();
+    fn memory_addresses(&self) -> Result<SmallVec<[u64; 8]>> {
+        let mut addresses = SmallVec::new();
         let mut local_memory = LocalMemory::new(self.options.scratch, self.local_alignment);
         for argument in self.arguments {
             match *argument {
                 Argument::Value(_) => {}
-                Argument::Memory(span, _) => words.push(span.address_on(self.device)?.0 as u64),
-                Argument::Local(size) => words.push(local_memory.add_argument(size) as u64),
+                Argument::Memory(span, _) => addresses.push(span.address_on(self.device)?.0 as u64),
+                Argument::Local(size) => addresses.push(local_memory.add_argument(size) as u64),
             }
         }
-        Ok(words)
+        Ok(addresses)
     }
 
     pub fn kernel_name(&self) -> &CStr {
@@ -243,7 +247,7 @@ impl<'a, D: Driver> PreparedLaunch<'a, D> {
     }
 }
 
-/// Notes the memory that a launch's arguments use.
+/// Notes the memory that a launch's arguments use, and allocates their buffers on its device.
 #[inline(never)]
 fn note_memory_arguments<D: Driver>(
     submit_context: &mut SubmitContext<'_, D>,

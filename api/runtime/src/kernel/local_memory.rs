@@ -62,7 +62,8 @@ impl LocalMemory {
 }
 
 impl<D: Driver> Kernel<D> {
-    /// Lays out a launch's local memory so that it fits the device and the user's limit, or fails.
+    /// Lays out a launch's local memory so that it fits the device and the user's limit, or fails. The
+    /// arguments get the widest alignment if there is room for that.
     #[inline(never)]
     pub(super) fn fit_local_memory(
         &self,

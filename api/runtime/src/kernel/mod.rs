@@ -99,12 +99,15 @@ struct DeviceFunctions<D: Driver> {
 struct Function<D: Driver> {
     native: D::Function,
     info: FunctionInfo,
+    /// Whether the device has as much local memory as the kernel declares.
+    fits_device: bool,
     occupancy: OccupancyCache,
 }
 
 impl<D: Driver> Function<D> {
-    fn new(native: D::Function, info: FunctionInfo) -> Self {
-        Self { native, info, occupancy: OccupancyCache::default() }
+    fn new(device: &Device<D>, native: D::Function, info: FunctionInfo) -> Self {
+        let fits_device = info.local_memory <= device.info().local_memory;
+        Self { native, info, fits_device, occupancy: OccupancyCache::default() }
     }
 }
 
@@ -132,7 +135,7 @@ impl<D: Driver> Kernel<D> {
         let (native, info, name) = unsafe { binary.device.open()?.adopt_function(native) }?;
         let mut kernel = Self::not_looked_up(program, &name);
         kernel.parameter_sizes = info.parameters.clone();
-        kernel.per_device[0].plain.get_or_init(|| Function::new(native, info));
+        kernel.per_device[0].plain.get_or_init(|| Function::new(&binary.device, native, info));
         Ok(kernel)
     }
 
@@ -209,14 +212,14 @@ impl<D: Driver> Kernel<D> {
     pub fn check_argument(&self, index: usize, argument: &Argument<'_, D>) -> Result<()> {
         let fits = |sizes: &[usize]| sizes.get(index).is_some_and(|&size| argument.fits(size));
         if argument.is_empty() || !self.parameters().is_none_or(fits) {
-            return Err(self.misfit(index, argument));
+            return Err(self.argument_error(index, argument));
         }
         Ok(())
     }
 
     /// The error for an argument that its parameter cannot take.
     #[cold]
-    fn misfit(&self, index: usize, argument: &Argument<'_, D>) -> Error {
+    fn argument_error(&self, index: usize, argument: &Argument<'_, D>) -> Error {
         let name = &self.name;
         if argument.is_empty() {
             return error!(InvalidArgumentSize, "argument {index} of {name:?} has no bytes");
@@ -282,7 +285,7 @@ impl<D: Driver> Kernel<D> {
         let binary = &self.program.binaries()[device_index];
         let _call = SlowCall::begin(&binary.device, CallKind::LoadKernel);
         let found = binary.find_in_modules(|driver, module| driver.function(module, name))?;
-        Ok(found.map(|(native, info)| Function::new(native, info)))
+        Ok(found.map(|(native, info)| Function::new(&binary.device, native, info)))
     }
 }
 

@@ -47,6 +47,8 @@ mod independence;
 #[cfg(shuttle)]
 mod interleavings;
 #[cfg(not(shuttle))]
+mod local_memory;
+#[cfg(not(shuttle))]
 mod memory;
 #[cfg(not(shuttle))]
 mod native_commands;

@@ -12,6 +12,9 @@ use urtick_driver::{
 use super::schedule::{Recording, StreamId, Task};
 use super::{CAPACITY, Call, HOUR, Hardware, Nanos, Operation, World};
 
+/// The bytes of local memory that a work-group can have.
+pub const LOCAL_MEMORY: usize = 48 << 10;
+
 /// One simulated device.
 pub struct Sim {
     pub(super) world: Arc<World>,
@@ -57,6 +60,7 @@ impl Sim {
         info.compute_units = CAPACITY as u32;
         info.sub_group_size = 1;
         info.global_memory = 1 << 30;
+        info.local_memory = LOCAL_MEMORY;
         info.can.virtual_memory = true;
         info.can.inter_process = true;
         if hardware.reports_timer_step {
@@ -224,8 +228,10 @@ impl Kernels for Sim {
         Ok(())
     }
 
-    fn function(&self, (): &(), _: &CStr) -> Result<Option<((), FunctionInfo)>> {
+    /// A kernel whose name is a number declares so many bytes of local memory.
+    fn function(&self, (): &(), name: &CStr) -> Result<Option<((), FunctionInfo)>> {
         let mut info = FunctionInfo::default();
+        info.local_memory = name.to_string_lossy().parse().unwrap_or(0);
         info.max_group_size = 1;
         Ok(Some(((), info)))
     }

@@ -13,7 +13,7 @@ mod schedule;
 mod time;
 mod world;
 
-pub use driver::Sim;
+pub use driver::{LOCAL_MEMORY, Sim};
 pub use hardware::{CAPACITY, CallTimes, FREE_MARKERS, H200, Hardware, SHARED, STEADY, WorkCosts};
 pub use memory::PAGE;
 pub use schedule::{Execution, Operation};
