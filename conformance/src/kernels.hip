@@ -62,3 +62,26 @@ extern "C" __global__ void ids(u32 *out) { write_ids(out, {0, 0, 0}); }
 
 // The offset variant of `ids`, which the adapter launches when the range has a global offset.
 extern "C" __global__ void ids_with_offset(u32 *out, Offset offset) { write_ids(out, offset); }
+
+// The numbers that `echo` takes, each behind `prefix`.
+#define ECHO_NUMBERS(prefix) \
+  prefix a1, prefix a2, prefix a3, prefix a4, prefix a5, prefix a6, prefix a7, \
+  prefix a8, prefix a9, prefix a10, prefix a11, prefix a12, prefix a13, prefix a14, \
+  prefix a15, prefix a16, prefix a17, prefix a18, prefix a19, prefix a20, prefix a21, \
+  prefix a22, prefix a23, prefix a24, prefix a25, prefix a26, prefix a27, prefix a28, \
+  prefix a29, prefix a30, prefix a31, prefix a32, prefix a33
+
+template <typename... Words> __device__ void write_words(u32 *out, Words... words) {
+  const u32 all[] = {words...};
+  for (const u32 word : all)
+    *out++ = word;
+}
+
+extern "C" __global__ void echo(u32 *out, ECHO_NUMBERS(u32)) {
+  write_words(out, 0u, ECHO_NUMBERS());
+}
+
+// The offset variant of `echo`.
+extern "C" __global__ void echo_with_offset(u32 *out, ECHO_NUMBERS(u32), Offset offset) {
+  write_words(out, offset.x, ECHO_NUMBERS());
+}

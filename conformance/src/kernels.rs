@@ -8,6 +8,7 @@
 //! | `mix(data: *mut u32, addend: u32)` | sets `data[i]` to `3 * data[i] + addend`, so that the result shows the order of launches |
 //! | `reverse(data: *mut u32, byte: local u8, words: local u32)` | reverses each work-group's part of `data` by way of `words`, and adds a 7 that it has kept in `byte` |
 //! | `ids(out: *mut [u32; 4])` | writes each work-item's global id and the size of its work-group |
+//! | `echo(out: *mut [u32; 34], a1: u32, …, a33: u32)` | writes the global offset's first dimension, and then its 33 numbers. It runs as one work-item. |
 
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -52,12 +53,22 @@ struct HostKernel {
     function: unsafe extern "C" fn(&Group, Arguments),
 }
 
-const HOST_KERNELS: [HostKernel; 5] = [
+/// How many arguments `echo` takes. That is more than a launch in urtick holds without allocating.
+pub(crate) const ECHO_ARGUMENTS: usize = 34;
+
+const ECHO_PARAMETER_SIZES: [u32; ECHO_ARGUMENTS] = {
+    let mut sizes = [4; _];
+    sizes[0] = 8;
+    sizes
+};
+
+const HOST_KERNELS: [HostKernel; 6] = [
     HostKernel { name: "spin", parameter_sizes: &[8, 8], function: spin },
     HostKernel { name: "gate", parameter_sizes: &[8], function: gate },
     HostKernel { name: "mix", parameter_sizes: &[8, 4], function: mix },
     HostKernel { name: "reverse", parameter_sizes: &[8, 4, 4], function: reverse },
     HostKernel { name: "ids", parameter_sizes: &[8], function: ids },
+    HostKernel { name: "echo", parameter_sizes: &ECHO_PARAMETER_SIZES, function: echo },
 ];
 
 /// The kernels as a program binary of urtick's host adapter. The binary holds addresses of
@@ -170,5 +181,15 @@ unsafe extern "C" fn ids(group: &Group, arguments: Arguments) {
         let index = (z * height + y) * width + x;
         // SAFETY: `out` has an entry for each work-item, and only this work-item writes this one.
         unsafe { out.add(index).write(entry.map(|number| number as u32)) };
+    }
+}
+
+unsafe extern "C" fn echo(group: &Group, arguments: Arguments) {
+    // SAFETY: the first argument of `echo` points to a word for each argument.
+    let out: &mut [u32; ECHO_ARGUMENTS] = unsafe { argument(arguments, 0) };
+    out[0] = group.offset[0] as u32;
+    for (index, word) in out.iter_mut().enumerate().skip(1) {
+        // SAFETY: each other argument of `echo` is a `u32`.
+        *word = unsafe { argument(arguments, index) };
     }
 }

@@ -31,14 +31,18 @@ macro_rules! append {
 }
 
 /// Appends a launch of one work-item to an updatable graph, and gives its handle for updates.
-fn updatable_launch(graph: Graph, kernel: Kernel, options: NodeOptions<'_>) -> CommandHandle {
+pub(super) fn updatable_launch(
+    graph: Graph,
+    kernel: Kernel,
+    options: NodeOptions<'_>,
+) -> CommandHandle {
     let mut command = null_mut();
     graph.launch_with(kernel, 1, NodeOptions { command_out: &mut command, ..options });
     command
 }
 
 /// An update of a one-dimensional launch that changes nothing.
-fn empty_update(command: CommandHandle) -> Update {
+pub(super) fn empty_update(command: CommandHandle) -> Update {
     Update {
         stype: UR_STRUCTURE_TYPE_EXP_COMMAND_BUFFER_UPDATE_KERNEL_LAUNCH_DESC,
         hCommand: command,

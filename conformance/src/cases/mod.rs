@@ -8,6 +8,7 @@ macro_rules! cases {
 }
 
 mod amd;
+mod arguments;
 mod bad_input;
 mod buffer;
 mod callback;
@@ -64,6 +65,7 @@ const TOPICS: &[(&str, CaseList)] = &[
     ("image", image::external::CASES),
     ("program", program::CASES),
     ("kernel", kernel::CASES),
+    ("kernel", arguments::CASES),
     ("graph", graph::CASES),
     ("capture", capture::CASES),
     ("ipc", ipc::CASES),

@@ -27,7 +27,7 @@ impl Arguments {
 
     /// Reads integers at an offset in bytes.
     pub fn read<T>(self, offset: usize) -> T {
-        // SAFETY: callers read only integers, at most some 100 bytes in. HIP takes the arguments
+        // SAFETY: callers read only integers, at most some 150 bytes in. HIP takes the arguments
         // from a large buffer, which goes on beyond the kernel's own parameters.
         unsafe { self.pointer_to(offset).cast::<T>().read_unaligned() }
     }
