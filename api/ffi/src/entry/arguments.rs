@@ -1,6 +1,6 @@
 //! A kernel's arguments, whether they are set one by one or come with the launch.
 //!
-//! They have three forms, none of which allocates in a loop of launches:
+//! They have three forms:
 //!
 //! | Form | Holds |
 //! |---|---|
@@ -8,8 +8,11 @@
 //! | [`GatheredArguments`] | those with a launch's own [`GivenArguments`] laid over them. They borrow their bytes. |
 //! | [`RuntimeArguments`] | either of the above in the runtime's terms, with each buffer as a span |
 //!
-//! The last two are about a kilobyte each, too large to return cheaply. So the caller makes an
-//! empty list, and has it filled.
+//! A loop of launches allocates here only for more than [`INLINE_ARGUMENTS`] or more than eight buffers,
+//! for a value whose size changes, or if an argument is set while another thread launches the kernel.
+//!
+//! The last two forms are about a kilobyte each, too large to return cheaply. So the caller makes
+//! an empty list, and has it filled.
 
 use rt::Access;
 use smallvec::SmallVec;
@@ -102,9 +105,10 @@ impl<'a, D: Driver> KernelArgument<D, &'a [u8]> {
                 unsafe { Self::value(value, description.size) }
             }
             UR_EXP_KERNEL_ARG_TYPE_POINTER => {
-                let place = Address::of(&raw const description.value.pointer);
-                // SAFETY: the argument's type says that the union holds `pointer`.
-                unsafe { Self::value(place, size_of::<Address>()) }
+                let pointer_bytes = Address::of(&raw const description.value.pointer);
+                // SAFETY: the argument's type says that the union holds `pointer`, whose bytes are a
+                // part of the description and so live for `'a`.
+                unsafe { Self::value(pointer_bytes, size_of::<Address>()) }
             }
             UR_EXP_KERNEL_ARG_TYPE_LOCAL => Ok(Self::Local(description.size)),
             UR_EXP_KERNEL_ARG_TYPE_MEM_OBJ => {
@@ -219,6 +223,7 @@ impl<D: Driver, Bytes: AsRef<[u8]>, const INLINE: usize> ArgumentList<D, Bytes, 
         for slot in &self.0 {
             let bytes = match slot {
                 Some(KernelArgument::Value(bytes)) => bytes.as_ref(),
+                // A placeholder, which `replace_placeholders` overwrites.
                 _ => {
                     are_all_values = false;
                     &[]
@@ -226,20 +231,21 @@ impl<D: Driver, Bytes: AsRef<[u8]>, const INLINE: usize> ArgumentList<D, Bytes, 
             };
             converted.push(rt::Argument::Value(bytes));
         }
-        if are_all_values { Ok(()) } else { self.convert_others(kernel, buffers, converted) }
+        if are_all_values { Ok(()) } else { self.replace_placeholders(kernel, buffers, converted) }
     }
 
-    /// Puts into `converted` the arguments that are not plain values, and those that are not set.
+    /// Completes a [`convert`](Self::convert) with the arguments that are not plain values, and those that
+    /// are not set.
     #[inline(never)]
-    fn convert_others<'a>(
+    fn replace_placeholders<'a>(
         &self,
         kernel: &rt::Kernel<D>,
         buffers: &'a mut Option<ArgumentBuffers<D>>,
         converted: &mut RuntimeArguments<'a, D>,
     ) -> Result {
         let mut buffers = buffers.insert(self.buffers()).iter();
-        for (index, (slot, place)) in self.0.iter().zip(converted.iter_mut()).enumerate() {
-            *place = match slot {
+        for (index, (slot, argument)) in self.0.iter().zip(converted.iter_mut()).enumerate() {
+            *argument = match slot {
                 Some(KernelArgument::Value(_)) => continue,
                 Some(KernelArgument::Local(0)) => rt::Argument::Value(&EMPTY_LOCAL_MEMORY),
                 Some(KernelArgument::Local(size)) => rt::Argument::Local(*size),
@@ -321,6 +327,7 @@ impl<D: Driver> StoredArguments<D> {
         Ok(gathered.to_stored())
     }
 
+    /// Sets an argument, or fails and leaves the old one. Those already here must be for `kernel` too.
     #[inline(always)]
     pub fn set(
         &mut self,
@@ -328,8 +335,8 @@ impl<D: Driver> StoredArguments<D> {
         index: u32,
         argument: KernelArgument<D, &[u8]>,
     ) -> Result {
-        // libsycl sets every argument before every launch. One of the old one's kind and size needs no
-        // check and no allocation.
+        // libsycl sets every argument before every launch. An argument whose kind and size stay the same
+        // has been checked already, and is overwritten in place.
         match (self.0.get_mut(index as usize), &argument) {
             (Some(Some(KernelArgument::Value(old))), KernelArgument::Value(new))
                 if old.len() == new.len() =>
@@ -344,6 +351,7 @@ impl<D: Driver> StoredArguments<D> {
         }
     }
 
+    /// Checks and stores an argument that is new, is a buffer, or has changed its kind or size.
     #[inline(never)]
     fn replace(
         &mut self,

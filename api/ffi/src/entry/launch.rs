@@ -248,7 +248,7 @@ impl<D: Driver> LaunchCall<'_, D> {
     #[inline(always)]
     fn launch<const INLINE: usize>(
         &self,
-        listed: &ArgumentList<D, impl AsRef<[u8]>, INLINE>,
+        argument_list: &ArgumentList<D, impl AsRef<[u8]>, INLINE>,
         events: EnqueueEvents<D>,
     ) -> Result {
         let Self { submission, kernel, range: LaunchRange { dimensions, range }, properties } =
@@ -256,7 +256,7 @@ impl<D: Driver> LaunchCall<'_, D> {
         let options = properties.into_options(submission.queue.inner.device(), *dimensions)?;
         let mut buffers = None;
         let mut arguments = RuntimeArguments::new();
-        listed.convert(&kernel.inner, &mut buffers, &mut arguments)?;
+        argument_list.convert(&kernel.inner, &mut buffers, &mut arguments)?;
 
         // The command is made in the closure, where the runtime reads it, and so is never copied.
         submission.enqueue_with(
@@ -272,6 +272,7 @@ impl<D: Driver> LaunchCall<'_, D> {
         )
     }
 
+    /// Names the kernel in a failure, and gives it a code that libsycl can handle.
     fn diagnose(&self, failure: Failure) -> Failure {
         diagnosis::of_launch(failure, &self.kernel.inner, &self.range.range)
     }

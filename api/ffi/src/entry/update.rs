@@ -134,8 +134,8 @@ unsafe fn update_pointer_arguments<D: Driver>(
     for change in unsafe { first.slice(update.numNewPointerArgs as usize) }? {
         // SAFETY: `pNewPointerArg` is not the new pointer. Under UR's contract it is null, or the
         // address at which the new pointer is kept.
-        let kept = unsafe { change.pNewPointerArg.cast::<usize>().as_ref() };
-        let bytes = kept.unwrap_or(&0).to_ne_bytes();
+        let pointer = unsafe { change.pNewPointerArg.cast::<usize>().as_ref() };
+        let bytes = pointer.unwrap_or(&0).to_ne_bytes();
         arguments.set(kernel, change.argIndex, KernelArgument::Value(&bytes))?;
     }
     Ok(())

@@ -1,5 +1,5 @@
-//! The part of a [submission](super::submit) that holds the queue's lock: choosing a stream, making it
-//! wait, and putting the command on it between its markers.
+//! The middle of a [submission](super::submit): weighing the command and then, under the queue's lock,
+//! choosing a stream, making it wait, and putting the command on it between its markers.
 
 use std::sync::Arc;
 
@@ -29,7 +29,7 @@ pub(super) struct ReadyCommand<'a, 'c, D: Driver> {
 /// A command that is on a stream.
 pub(super) struct OnStream<'a, D: Driver> {
     pub stream: usize,
-    /// The command's point on the timeline, if it has an end marker.
+    /// The command's point on the timeline, if anybody needs its completion or its times.
     pub point: Option<Arc<TimelinePoint<D>>>,
     /// Whether the command's event has times.
     pub is_profiled: bool,
@@ -53,19 +53,22 @@ struct Decisions<'a> {
 
 /// Who takes part in timing a command, apart from its event.
 struct Timers<'a, 'q, D: Driver> {
+    /// What the observer will be told of the command.
     report: &'a mut Report<'q, D>,
+    /// The command's claim to its activity records.
     claim: Option<&'a Claim<'q, D>>,
 }
 
 impl<D: Driver> QueueCore<D> {
-    /// Puts a command on a stream. If its work fails, `resources` are taken and unlocked.
+    /// Puts a command on a stream. `resources` stay locked for the caller to commit or drop, unless a
+    /// part of the work may have got onto the stream: then they are taken, and unlocked here.
     #[inline(always)]
     pub(super) fn put_on_stream<'q, 'c: 'q>(
         self: &'q Arc<Self>,
         ReadyCommand { command, request, dependencies, call }: ReadyCommand<'_, 'c, D>,
         resources: &mut Option<Box<LockedResources<'_, D>>>,
     ) -> Result<OnStream<'q, D>> {
-        let holds_locks = resources.is_some();
+        let has_resources = resources.is_some();
         let (graph, transfers) =
             resources.as_deref_mut().map_or((None, &[][..]), LockedResources::graph_and_transfers);
         let wants_times = self.options.profiling || request.timed || command.is_tag();
@@ -87,8 +90,8 @@ impl<D: Driver> QueueCore<D> {
         let is_captured = self.streams[stream].is_captured();
         state.has_uncaptured_commands |= !is_captured;
         let is_profiled = request.event && wants_times && !is_captured;
-        let is_barrier = state.order.needs_end_marker(fencing);
-        let needs_end_marker = holds_locks || is_barrier;
+        let fences_other_streams = state.order.needs_end_marker(fencing);
+        let needs_end_marker = has_resources || fences_other_streams;
         let decided =
             Decisions { stream, transfers, demand, is_captured, is_profiled, needs_end_marker };
         let blocked_in_copy = self.note_if_copy_blocks(&mut state, stream, command);
@@ -103,7 +106,7 @@ impl<D: Driver> QueueCore<D> {
         // 3. Put the work on the stream, between its markers.
         let number = state.order.tail(stream).next_number();
         let timers = Timers { report: &mut report, claim: claim.as_ref() };
-        let issued = self.issue(&mut state, command, graph, &decided, request, timers);
+        let issued = self.issue_with_markers(&mut state, command, graph, &decided, request, timers);
         if let Some(names) = command.job.as_ref().and_then(Job::kernel_names) {
             state.launches[stream].note(names, self.streams[stream].last_work());
         }
@@ -121,7 +124,7 @@ impl<D: Driver> QueueCore<D> {
 
         // 4. Note what later commands have to know of this one.
         state.order.update_runs(stream, &candidate, backlog, point.as_ref());
-        if is_barrier && let Some(barrier) = &point {
+        if fences_other_streams && let Some(barrier) = &point {
             // If this fails, the call can be repeated: a second barrier does no harm.
             state.order.set_barrier(stream, barrier, fencing)?;
         }
@@ -195,8 +198,9 @@ impl<D: Driver> QueueCore<D> {
         (demand, Candidate { weight, timed_kernel: is_timed_kernel.then_some(demand), ..unweighed })
     }
 
-    /// Puts a command's transfers and work on its stream. Returns its point on the timeline, if it has an end marker.
-    fn issue(
+    /// Decides which markers a command needs, and puts them on its stream with its transfers and its work.
+    /// Returns its point on the timeline, if anybody needs its completion or its times.
+    fn issue_with_markers(
         &self,
         state: &mut State<D>,
         command: &Prepared<'_, D>,
@@ -216,6 +220,7 @@ impl<D: Driver> QueueCore<D> {
                 .as_ref()
                 .is_some_and(|job| matches!(job, Job::Launch(_)) || job.is_transfer());
             let may_go_unused = is_plain_work && !request.blocking && !report.will_mark_end();
+            // Only the marker of `EventOnly` can be deferred.
             if may_go_unused { Need::EventOnly } else { Need::Completion }
         } else {
             Need::Nothing
@@ -284,6 +289,7 @@ impl<D: Driver> QueueCore<D> {
         }
     }
 
+    /// Where a timed command's queued time comes from.
     fn queued_source(
         &self,
         command: &Prepared<'_, D>,

@@ -15,7 +15,8 @@ pub(super) struct LockedResources<'a, D: Driver> {
 }
 
 impl<'a, D: Driver> LockedResources<'a, D> {
-    /// Locks a graph and the buffers, and adds what the command has to wait for on their account.
+    /// Locks a graph and the buffers, and adds what the command has to wait for on their account. The
+    /// result is boxed so that a command with neither carries only a null pointer.
     #[cold]
     pub fn lock(
         device: &Device<D>,

@@ -3,8 +3,8 @@
 //! [`QueueCore::submit`] exists once in the binary, so the compiler inlines the steps that only it
 //! calls. Forcing it into its callers would make each of those steps a call.
 //!
-//! The driver's code pushes ours out of the processor's caches on every launch. So a launch costs by
-//! the code that it runs through, and the hints for inlining on its way keep that short:
+//! The driver's code pushes ours out of the processor's caches on every launch. So a launch's cost
+//! grows with the amount of code that it runs through, which the hints for inlining keep small:
 //!
 //! | Hint | Is on |
 //! |---|---|
@@ -58,7 +58,7 @@ impl<D: Driver> QueueCore<D> {
         let OnStream { stream, point, is_profiled, native_call } =
             self.put_on_stream(ready, &mut resources)?;
 
-        // 3. Unlock the graph and the buffers.
+        // 3. Tell the graph and the buffers which command used them last, and unlock them.
         let mut submitted = point.map(|point| SubmittedCommand::new(self, point, is_profiled));
         resources.map_or(Ok(()), |resources| resources.commit(submitted.as_ref()))?;
 

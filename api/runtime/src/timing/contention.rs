@@ -23,7 +23,8 @@ use crate::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use crate::sync::{BriefMutex, Rank};
 
 /// A stream that nobody waits for is never seen done. Before such a stream makes timed work count as
-/// contended, the driver is asked about it, unless it has had work or been asked within this time.
+/// contended, the driver is asked about it, unless it was [heard of](BusyStream::last_heard) within
+/// this time.
 const ASK_AFTER: Duration = Duration::from_micros(100);
 
 /// The work that may be on one device.
@@ -58,11 +59,13 @@ struct BusyStream<D: Driver> {
     last_heard: HostTime,
 }
 
+/// A piece of outstanding work, and its share of one resource.
 struct Peak {
     work: WorkId,
     share: u32,
 }
 
+/// Appends a stream's newest work to its peaks, in place of those whose share is no larger.
 #[inline(never)]
 fn replace_lower_peaks(peaks: &mut SmallVec<[Peak; 2]>, new: Peak) {
     peaks.truncate(peaks.partition_point(|peak| peak.share > new.share));
@@ -109,7 +112,7 @@ impl<D: Driver> Contention<D> {
             return;
         }
         let mut busy = self.busy.lock();
-        let index = busy.find_or_add(stream);
+        let index = busy.find_or_insert(stream);
         busy.streams[index].has_unweighed_work = true;
         busy.most_taken = [FULL; 2];
     }
@@ -131,7 +134,7 @@ impl<D: Driver> Contention<D> {
             let inherited = other.awaited.iter().filter(|wait| wait.first_behind <= point.number);
             followed.extend(inherited.map(|wait| Awaited { first_behind, ..wait.clone() }));
         }
-        let own = busy.find_or_add(stream);
+        let own = busy.find_or_insert(stream);
         for wait in followed {
             busy.streams[own].follow(wait);
         }
@@ -140,7 +143,7 @@ impl<D: Driver> Contention<D> {
     /// Notes new work, and marks it and its rivals as far as they are contended.
     pub fn note_work(&self, stream: &Arc<Stream<D>>, work: NewWork) {
         let mut busy = self.busy.lock();
-        let own = busy.find_or_add(stream);
+        let own = busy.find_or_insert(stream);
         if busy.has_room_for(own, work.demand) {
             busy.add(own, work);
         } else {
@@ -194,14 +197,14 @@ impl<D: Driver> DeviceTiming<D> {
 }
 
 impl<D: Driver> BusyStreams<D> {
-    fn find_or_add(&mut self, stream: &Arc<Stream<D>>) -> usize {
+    fn find_or_insert(&mut self, stream: &Arc<Stream<D>>) -> usize {
         let index = self.streams.iter().position(|busy| busy.is_of(&stream.timeline.progress));
-        index.unwrap_or_else(|| self.list(stream))
+        index.unwrap_or_else(|| self.insert(stream))
     }
 
     /// Adds a stream to the list, and returns its index.
     #[inline(never)]
-    fn list(&mut self, stream: &Arc<Stream<D>>) -> usize {
+    fn insert(&mut self, stream: &Arc<Stream<D>>) -> usize {
         let streams = &mut self.streams;
         if streams.len() == streams.capacity() {
             streams.retain(|busy| !busy.progress.is_closed());
@@ -217,6 +220,7 @@ impl<D: Driver> BusyStreams<D> {
         })
     }
 
+    /// Counts new work on stream `own`.
     #[inline(always)]
     fn add(&mut self, own: usize, work: NewWork) {
         let stream = &mut self.streams[own];
@@ -238,7 +242,7 @@ impl<D: Driver> BusyStreams<D> {
             };
             self.streams.iter().map(taken).sum()
         });
-        self.find_or_add(stream)
+        self.find_or_insert(stream)
     }
 }
 

@@ -29,7 +29,10 @@ use crate::timing::probe::Probe;
 
 /// Commands are deferred while a timeline has this much [credit](EventUse::credit).
 const CREDIT_TO_DEFER: u32 = 4;
+/// Bounds how long commands are still deferred once the application uses every event.
 const MAX_CREDIT: u32 = 8;
+/// What a use of an event costs: the credit that its command earned like any other, and one more.
+const COST_OF_USE: u32 = 2;
 /// A marker that another stream's work forces out costs more than one that is recorded at once. After
 /// such a marker, this many entries are not deferred.
 const PAUSE_AFTER_FORCED_MARKER: u64 = 256;
@@ -37,30 +40,34 @@ const PAUSE_AFTER_FORCED_MARKER: u64 = 256;
 /// How the application has lately used the events of one timeline.
 #[derive(Default)]
 pub(super) struct EventUse {
-    /// By how many the unused events have lately outnumbered those that were waited for or asked about.
-    /// So a solver's loop that waits for one command in three defers them all. A marker that a later
-    /// command forces out delays that command, and takes all credit.
+    /// By how many the unused events have lately outnumbered the used ones. So a solver's loop that
+    /// waits for one command in three defers them all.
+    ///
+    /// | What happens | The credit |
+    /// |---|---|
+    /// | An untimed command gets its entry, or a deferred one is forgotten. | rises by one |
+    /// | An event is waited for or asked about. | falls by [`COST_OF_USE`] each time |
+    /// | An unfinished event still exists when the next command comes, which a late marker would delay. | becomes zero |
     credit: AtomicU32,
     /// No entry up to this one is deferred.
     paused_until: AtomicU64,
 }
 
 impl EventUse {
-    /// Notes that the application has had a use for an event. That takes back the credit which the
-    /// event's entry earns, and as much again.
+    /// Notes that an event is waited for or asked about.
     #[inline]
     pub fn note_use(&self) {
-        self.credit.store(self.credit.load(Relaxed).saturating_sub(2), Relaxed);
+        self.credit.store(self.credit.load(Relaxed).saturating_sub(COST_OF_USE), Relaxed);
     }
 
-    /// Notes an event that is gone, or whose work is finished.
+    /// Notes an event whose marker the next command would not force out, as it is gone or finished.
     #[inline]
-    fn note_unused(&self) {
+    fn earn_credit(&self) {
         self.credit.store((self.credit.load(Relaxed) + 1).min(MAX_CREDIT), Relaxed);
     }
 
     /// Notes an unfinished event that still exists when the next command comes.
-    fn note_kept(&self) {
+    fn lose_all_credit(&self) {
         self.credit.store(0, Relaxed);
     }
 }
@@ -136,15 +143,15 @@ impl<D: Driver> Timeline<D> {
             && number > self.event_use.paused_until.load(Relaxed)
     }
 
-    /// Notes an untimed entry that is about to be appended. The event before it counts as unused, unless
+    /// Notes an untimed entry that is about to be appended. That earns credit, unless the event before
     /// it still exists and its work is unfinished.
     #[inline]
     pub(super) fn note_untimed_entry(&self, list: &List<D>, number: u64) {
         let is_unfinished = self.finished() + 1 < number;
         let previous = list.entries.back().filter(|_| is_unfinished);
         match previous {
-            Some(entry) if is_referred_to(&entry.point) => self.event_use.note_kept(),
-            _ => self.event_use.note_unused(),
+            Some(entry) if is_referred_to(&entry.point) => self.event_use.lose_all_credit(),
+            _ => self.event_use.earn_credit(),
         }
     }
 
@@ -184,13 +191,14 @@ impl<D: Driver> Timeline<D> {
         if is_deferring { self.forget_or_complete() } else { Ok(()) }
     }
 
+    /// The rest of [`end_deferral`](Self::end_deferral), when a command seems to be deferred.
     #[inline(never)]
     fn forget_or_complete(self: &Arc<Self>) -> Result<()> {
         let deferral = &self.timing.deferral;
         let mut latest = deferral.latest.lock();
         let Some(command) = deferral.deferred(&latest) else { return Ok(()) };
         if !is_referred_to(&command.point) {
-            command.point.timeline.event_use.note_unused();
+            command.point.timeline.event_use.earn_credit();
             deferral.is_deferring.store(false, Release);
             return Ok(());
         }
@@ -213,7 +221,7 @@ impl<D: Driver> Timeline<D> {
         };
         let event_use = &point.timeline.event_use;
         if has_marker {
-            event_use.note_kept();
+            event_use.lose_all_credit();
         }
         if has_marker && !is_own {
             event_use.paused_until.store(point.number + PAUSE_AFTER_FORCED_MARKER, Relaxed);
