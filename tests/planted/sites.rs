@@ -199,7 +199,7 @@ fn a_copy_beside_the_trace_gives_the_lines_if_it_is_what_ran() {
 
     change_build_id(&copy);
     let report = report_without_lines(&run, "has been moved");
-    assert_contains(&report["notes"].to_string(), "copy it into the trace's folder");
+    assert_contains(&report["notes"].to_string(), "folder does not match the run");
 }
 
 pub fn tests() -> Vec<(&'static str, fn())> {

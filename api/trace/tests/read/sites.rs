@@ -6,27 +6,31 @@ use std::path::Path;
 use std::{env, fs};
 
 use urtick_trace::fact::{Fact, FileStamp, Frame, Module, Stack};
-use urtick_trace::read::Entry;
+use urtick_trace::read::{Entry, Run};
 use urtick_trace::record::{Memory, WaitKind, Work};
 use urtick_trace::report::FullReport;
 
-use crate::facts::{blocked, by_record, full_report, recorded, submitted};
-use crate::support::{kernel, place};
+use crate::facts::{blocked, by_record, full_report, recorded, submitted, trace_with};
+use crate::support::{ignore_progress, kernel, place};
 
-/// The note of a report on a launch from a file, which must give the launch no site.
-#[track_caller]
-fn note_on(path: &Path, file_stamp: Option<FileStamp>) -> String {
+/// A launch whose stack lies in a file.
+fn launch_from(path: &Path, file_stamp: Option<FileStamp>) -> [Entry; 4] {
     let module =
         Module { path: path.as_os_str().as_bytes().into(), file_stamp, ..Module::default() };
     // The frames in a module that the trace lacks are ignored.
     let frames = [0, 0, 9].map(|module| Frame { module, return_address: 1 }).into();
-    let report = full_report(&[
+    [
         Entry::Fact(Fact::Module(Box::new(module))),
         Entry::Fact(Fact::Stack(Stack { number: 1, frames })),
         Entry::Fact(Fact::CalledWith(1)),
         recorded(kernel(0), place(1, 1), 0..1),
-    ]);
+    ]
+}
 
+/// The note of a report on a launch from a file, which must give the launch no site.
+#[track_caller]
+fn note_on(path: &Path, file_stamp: Option<FileStamp>) -> String {
+    let report = full_report(&launch_from(path, file_stamp));
     assert!(report.kernels[0].sites.is_empty());
     let [note] = &report.notes[..] else { panic!("{:?}", report.notes) };
     note.clone()
@@ -52,6 +56,30 @@ fn a_path_that_is_no_program_gives_a_note_that_is_safe_to_print() {
     let text = dir.path().join("\u{1b}[2Jtext");
     fs::write(&text, "no program").unwrap();
     assert!(note_on(&text, None).contains(r"\u{1b}[2Jtext has changed"));
+}
+
+#[test]
+fn the_note_asks_for_a_copy_only_while_there_is_none() {
+    const ASKS_FOR_COPY: &str = "copy it into the trace's folder";
+    let build = tempfile::tempdir().unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let program = build.path().join("app");
+    fs::write(&program, "rebuilt").unwrap();
+    let note_in = |dir: &Path| {
+        let trace = dir.join("run.urtrace");
+        fs::write(&trace, trace_with(&launch_from(&program, None))).unwrap();
+        let report = FullReport::of(&Run::open(&[trace]).unwrap(), &ignore_progress).unwrap();
+        report.notes.concat()
+    };
+
+    assert!(note_in(folder.path()).contains(ASKS_FOR_COPY));
+    // A program that lies beside its trace is no copy of itself.
+    assert!(note_in(build.path()).contains("app has changed since the run. If"));
+
+    fs::copy(&program, folder.path().join("app")).unwrap();
+    let note = note_in(folder.path());
+    assert!(note.contains("its copy in the trace's folder does not match the run"), "{note}");
+    assert!(note.contains("replace the copy") && !note.contains(ASKS_FOR_COPY), "{note}");
 }
 
 /// The numbers of two stacks. Their places are [`first_caller`] and [`second_caller`].

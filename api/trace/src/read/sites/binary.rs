@@ -17,13 +17,24 @@ pub(super) struct Identity {
     pub file_stamp: Option<FileStamp>,
 }
 
-/// Why a file gives no source line.
+/// Why a file gives no source line, the gravest cause first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Lack {
-    Unreadable,
-    Changed,
+    /// What ran is neither in its place nor in the trace's folder. `copy` is `None` if that folder has
+    /// no copy.
+    Lost {
+        original: Mismatch,
+        copy: Option<Mismatch>,
+    },
     Stripped,
     NoDebugInfo,
+}
+
+/// Why a path does not give the file that ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Mismatch {
+    Unreadable,
+    Changed,
 }
 
 /// A call in the source code. One address has several if functions were inlined.
@@ -44,30 +55,30 @@ pub(super) struct Binary {
 }
 
 impl Binary {
-    /// Opens the file where it was in the run, or else a copy of it in `trace_dir`. The error is about
-    /// the former.
+    /// Opens the file where it was in the run, or else a copy of it in `trace_dir`.
     pub fn open(identity: &Identity, trace_dir: &Path) -> Result<Self, Lack> {
-        Self::open_at(&identity.path, identity).or_else(|lack| {
-            let name = identity.path.file_name().ok_or(lack)?;
-            Self::open_at(&trace_dir.join(name), identity).map_err(|_| lack)
+        Self::open_at(&identity.path, identity).or_else(|original| {
+            let path = copy_in(trace_dir, &identity.path);
+            let path = path.ok_or(Lack::Lost { original, copy: None })?;
+            Self::open_at(&path, identity).map_err(|copy| Lack::Lost { original, copy: Some(copy) })
         })
     }
 
-    fn open_at(path: &Path, identity: &Identity) -> Result<Self, Lack> {
+    fn open_at(path: &Path, identity: &Identity) -> Result<Self, Mismatch> {
         // Opening a pipe or a device that a trace names could block.
-        let metadata = fs::metadata(path).map_err(|_| Lack::Unreadable)?;
+        let metadata = fs::metadata(path).map_err(|_| Mismatch::Unreadable)?;
         if !metadata.is_file() {
-            return Err(Lack::Unreadable);
+            return Err(Mismatch::Unreadable);
         }
-        let cache = ReadCache::new(File::open(path).map_err(|_| Lack::Unreadable)?);
-        let object = object::File::parse(&cache).map_err(|_| Lack::Changed)?;
+        let cache = ReadCache::new(File::open(path).map_err(|_| Mismatch::Unreadable)?);
+        let object = object::File::parse(&cache).map_err(|_| Mismatch::Changed)?;
         let is_same_file = if identity.build_id.is_empty() {
             identity.file_stamp == Some(FileStamp::from(&metadata))
         } else {
             object.build_id() == Ok(Some(&identity.build_id))
         };
         if !is_same_file {
-            return Err(Lack::Changed);
+            return Err(Mismatch::Changed);
         }
 
         let mut functions = Vec::new();
@@ -123,4 +134,11 @@ impl Binary {
         }
         Some(frames)
     }
+}
+
+/// The file in `dir` that has the name of `original`, unless that is `original` itself.
+fn copy_in(dir: &Path, original: &Path) -> Option<PathBuf> {
+    let copy = dir.join(original.file_name()?);
+    let target = copy.canonicalize().ok()?;
+    (original.canonicalize().ok() != Some(target)).then_some(copy)
 }

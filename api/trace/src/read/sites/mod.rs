@@ -17,7 +17,7 @@ use serde::Serialize;
 
 use super::names::{function_name, printable};
 use crate::fact::{Module, Stack};
-use binary::{Binary, Identity, Lack, SourceFrame};
+use binary::{Binary, Identity, Lack, Mismatch, SourceFrame};
 use rules::Owner;
 
 /// The most files that are opened for one run.
@@ -157,20 +157,17 @@ impl Sites {
     pub fn note(&self) -> Option<String> {
         let mut causes = Vec::new();
         for (path, lack) in self.lacks.iter().take(MAX_FILES_NAMED) {
-            let cause = match lack {
-                Lack::Unreadable => "has been moved, or cannot be read",
-                Lack::Changed => "has changed since the run",
-                Lack::Stripped => "is stripped",
-                Lack::NoDebugInfo => "has no debug info (compile with -g)",
-            };
-            causes.push(format!("{} {cause}", printable(&path.to_string_lossy())));
+            causes.push(format!("{} {}", printable(&path.to_string_lossy()), describe(*lack)));
         }
         if self.lacks.len() > MAX_FILES_NAMED {
             causes.push(format!("and {} more files", self.lacks.len() - MAX_FILES_NAMED));
         }
-        let is_lost = |lack: &Lack| matches!(lack, Lack::Unreadable | Lack::Changed);
-        let advice = if self.lacks.values().any(is_lost) {
+        let lacks_copy = |lack: &Lack| matches!(lack, Lack::Lost { copy: None, .. });
+        let has_wrong_copy = |lack: &Lack| matches!(lack, Lack::Lost { copy: Some(_), .. });
+        let advice = if self.lacks.values().any(lacks_copy) {
             " If you have what ran, copy it into the trace's folder with `cp -p`."
+        } else if self.lacks.values().any(has_wrong_copy) {
+            " If you have what ran, replace the copy with it, using `cp -p`."
         } else {
             ""
         };
@@ -236,7 +233,8 @@ impl Sites {
         if self.binaries.len() < MAX_BINARIES && !self.binaries.contains_key(identity) {
             self.binaries.insert(identity.clone(), Binary::open(identity, &self.trace_dir));
         }
-        let opened = self.binaries.get_mut(identity).ok_or(Lack::Unreadable)?;
+        let beyond_limit = Lack::Lost { original: Mismatch::Unreadable, copy: None };
+        let opened = self.binaries.get_mut(identity).ok_or(beyond_limit)?;
         opened.as_mut().map_err(|lack| *lack)
     }
 
@@ -253,6 +251,28 @@ impl Sites {
             self.all.push(site.clone());
             SiteId(self.all.len() as u32 - 1)
         })
+    }
+}
+
+/// What the note says after a file's path.
+fn describe(lack: Lack) -> String {
+    match lack {
+        Lack::Lost { original, copy } => {
+            let of_original = match original {
+                Mismatch::Unreadable => "has been moved, or cannot be read",
+                Mismatch::Changed => "has changed since the run",
+            };
+            let of_copy = match copy {
+                None => "",
+                Some(Mismatch::Unreadable) => ", and its copy in the trace's folder cannot be read",
+                Some(Mismatch::Changed) => {
+                    ", and its copy in the trace's folder does not match the run"
+                }
+            };
+            format!("{of_original}{of_copy}")
+        }
+        Lack::Stripped => "is stripped".into(),
+        Lack::NoDebugInfo => "has no debug info (compile with -g)".into(),
     }
 }
 
