@@ -73,6 +73,9 @@ test("a time can be typed, and a wrong one gets its cause", () =>
     await user.click("stencil", user.section("Kernels"));
     assert.equal(await user.matches(), "1 of 2, 640 µs in all in the selection");
     assert.match(await type("300ms", ""), /25\.0 ms selected/);
+    assert.match(await type("70000 \u00b5s", "73000\u03bcs"), /3\.00 ms selected/);
+    assert.match(await type("7e-2", "+72ms"), /2\.00 ms selected/);
+    assert.match(await type("0", "1e400"), /"1e400" is no time/);
     assert.match(await type("1,5s", ""), /"1,5s" is no time/);
     assert.match(await type("2s", "1s"), /has to be later than the start/);
     assert.match(await type("70", "74"), /The start \(70\.0 s\) lies after the timeline's end \(325 ms\)/);

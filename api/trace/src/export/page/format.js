@@ -35,15 +35,24 @@ export function formatInstant(nanos) {
 }
 
 /** @type {Record<string, number>} */
-const NANOS_PER_UNIT = { ns: 1, us: 1e3, µs: 1e3, ms: 1e6, s: 1e9, min: 60e9, h: 3600e9 };
+const NANOS_PER_UNIT = { ns: 1, us: 1e3, ms: 1e6, s: 1e9, min: 60e9, h: 3600e9 };
 
 /**
- * Reads a time such as `1.5s` or `200 MS`. Without a unit it is seconds, as for `--from`.
+ * Reads a time as `--from` does, such as `1.5s` or `200 MS`. Without a unit it is seconds.
  * @type {(text: string) => number | null}
  */
 export function parseTime(text) {
-  const parts = /^(\d+\.?\d*|\.\d+)\s*(ns|us|µs|ms|s|min|h)?$/.exec(text.trim().toLowerCase());
-  return parts === null ? null : Math.round(Number(parts[1]) * NANOS_PER_UNIT[parts[2] ?? "s"]);
+  // The page writes the micro sign, and some keyboards have the Greek letter instead.
+  const plain = text
+    .trim()
+    .replace(/[\u00b5\u03bc]/, "u")
+    .toLowerCase();
+  const parts = /^(\+?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*(ns|us|ms|s|min|h)?$/.exec(plain);
+  if (parts === null) {
+    return null;
+  }
+  const nanos = Math.round(Number(parts[1]) * NANOS_PER_UNIT[parts[2] ?? "s"]);
+  return Number.isFinite(nanos) ? nanos : null;
 }
 
 /** @type {(count: number) => string} */
