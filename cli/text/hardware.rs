@@ -18,8 +18,8 @@ const KERNEL_COLUMNS: &[OptionalColumn<Resources>] = &[
         let lower = it.grid_occupancy.filter(|_| it.grid_occupancy < it.occupancy);
         lower.map(|part| percent(part.into()))
     }),
-    ("Registers", |it| (it.registers > 0).then(|| it.registers.to_string())),
-    ("Local", |it| nonzero_bytes(it.local_memory)),
+    ("Registers", |it| it.registers.map(|count| count.to_string())),
+    ("Local", |it| it.local_memory.and_then(nonzero_bytes)),
     ("Spills", |it| it.private_memory.and_then(nonzero_bytes)),
 ];
 
@@ -43,7 +43,7 @@ pub fn kernel_table(
         .iter()
         .filter_map(|line| Some((names.of_line(line), line.resources.as_ref()?)));
     // The host's kernels have no registers, and their local memory limits nothing.
-    let rows: Vec<_> = rows.filter(|(_, resources)| resources.registers > 0).collect();
+    let rows: Vec<_> = rows.filter(|(_, resources)| resources.registers.is_some()).collect();
     table("Kernel", KERNEL_COLUMNS, rows, printer)
 }
 

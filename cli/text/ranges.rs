@@ -33,8 +33,8 @@ pub fn range_table(report: &FullReport, printer: &mut Printer<impl Write>) -> io
     chosen.sort_unstable();
     let lines: Vec<&RangeLine> = chosen.iter().map(|&index| &report.ranges[index]).collect();
 
-    let has_device_time = lines.iter().any(|line| line.commands > 0);
-    let mut headings = vec![title.as_str(), "Count", "Host"];
+    let has_device_time = lines.iter().any(|line| line.has_commands());
+    let mut headings = vec![COUNT, Heading::figures("Host")];
     if has_device_time {
         headings.push("Device");
     }
@@ -66,7 +66,7 @@ pub fn range_table(report: &FullReport, printer: &mut Printer<impl Write>) -> io
 fn candidates(lines: &[RangeLine]) -> Vec<usize> {
     let mut is_candidate: Vec<bool> = Vec::new();
     for line in lines {
-        let is_kernel = line.kind == NameKind::KernelLabel && line.commands > 0;
+        let is_kernel = line.kind == NameKind::KernelLabel && line.has_commands();
         is_candidate.push(!is_kernel && line.parent.is_none_or(|parent| is_candidate[parent]));
     }
     (0..lines.len()).filter(|&index| is_candidate[index]).collect()
@@ -83,8 +83,9 @@ fn name(line: &RangeLine, width: usize) -> String {
 }
 
 fn device_time(line: &RangeLine) -> String {
-    if line.commands == 0 {
-        return NOTHING.into();
+    match line.device_ns {
+        Some(nanos) if line.has_commands() => at_most_if(line.device_is_upper_bound, time(nanos)),
+        _ => NOTHING.into(),
     }
     at_most_if(line.device_is_upper_bound, time(line.device_ns))
 }
@@ -96,7 +97,7 @@ fn slowest_number(line: &RangeLine, report: &FullReport) -> String {
     if report.processes.len() > 1 {
         text += &format!(" of {}", report.processes[slowest.process].title);
     }
-    if slowest.device_ns > slowest.host_ns {
+    if slowest.weight_ns() > slowest.host_ns {
         text += ", on the device";
     }
     text

@@ -32,7 +32,7 @@ fn share_of_wall(report: &FullReport, nanos: u64) -> String {
 /// longest for, which can be a small part of the waiting.
 fn explain(part: &WallPart, waits: &Waits, names: &ShortNames<'_>) -> String {
     let description = part.description();
-    let Some(longest) = waits.rows.first().filter(|_| part.is_blocked()) else {
+    let Some(longest) = waits.longest_named().filter(|_| part.is_blocked()) else {
         return description.into();
     };
     let name = names.get(&longest.name, longest.symbol.as_deref());

@@ -270,6 +270,10 @@ fn the_blocked_time_names_the_largest_cause_with_its_share() {
     let share = 100.0 * longest / waits["total_ns"].as_f64().unwrap();
     let text = text_report(Path::new(STORED_V2_TRACE));
     assert_contains(&text, &format!("Host blocked for the device, {share:.0}% for gemm\n"));
+
+    // The host was not blocked for this kernel.
+    let text = succeeds_quietly(urtick(0).args(["report", STORED_V2_TRACE, "--kernel", "fft"]));
+    assert_contains(&text, "Host blocked for the device\n");
 }
 
 #[test]

@@ -27,6 +27,8 @@ const OVERHEAD: [Part; 4] = [Part::BeforeSycl, Part::SettingUp, Part::Exit, Part
 pub(super) struct Figure {
     /// The name to show. It is safe to print.
     pub short_name: String,
+    /// The symbols of the kernels that the figure adds up.
+    pub symbols: Vec<String>,
     /// Nanoseconds or bytes.
     pub value: u64,
     /// The noise that a time is taken to have. Memory has none.
@@ -48,6 +50,7 @@ impl Figure {
     fn of_line(line: &FullLine, has_markers: bool) -> Self {
         Self {
             short_name: line.short_name.clone(),
+            symbols: line.symbol.iter().cloned().collect(),
             value: line.total_ns,
             noise: AssumedNoise::of_line(line, has_markers),
             count: Some(line.count),
@@ -63,6 +66,7 @@ impl Figure {
     pub fn add(&mut self, other: &Self) {
         self.value = self.value.saturating_add(other.value);
         self.noise.add(other.noise);
+        self.symbols.extend_from_slice(&other.symbols);
         if let Some(more) = other.count {
             self.count = Some(self.count.unwrap_or(0).saturating_add(more));
         }
@@ -94,7 +98,9 @@ impl RangeFigures {
         let signature = Signature::of(range.count, None);
         let counted = |figure| Figure { count: Some(range.count), signature, ..figure };
         insert(&mut self.on_host, title, counted(Figure::on_host(title, range.host_ns)));
-        insert(&mut self.on_device, title, counted(device_work.part(title, range.device_ns)));
+        if let Some(device_ns) = range.device_ns {
+            insert(&mut self.on_device, title, counted(device_work.part(title, device_ns)));
+        }
     }
 }
 

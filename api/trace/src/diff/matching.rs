@@ -21,10 +21,10 @@ const SOURCE_EXTENSIONS: [&str; 10] =
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Signature {
     launches: u64,
-    groups: u64,
-    group_size: u64,
-    registers: u32,
-    local_memory: u32,
+    groups: Option<u64>,
+    group_size: Option<u64>,
+    registers: Option<u32>,
+    local_memory: Option<u32>,
 }
 
 impl Signature {
@@ -187,7 +187,7 @@ mod tests {
         let members = |lambdas: &str| -> Vec<Member<'_>> {
             let signatures = lambdas.chars().map(|lambda| Signature {
                 launches: if lambda.is_ascii_digit() { 1 } else { 100 },
-                registers: lambda.into(),
+                registers: Some(lambda.into()),
                 ..Signature::default()
             });
             names

@@ -1,5 +1,7 @@
 //! One compared figure, and whether its change is more than noise.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::figures::Figure;
@@ -38,6 +40,9 @@ pub struct Sample {
     pub names: Vec<String>,
     /// The short form of each of `names`. These are safe to print.
     pub short_names: Vec<String>,
+    /// For kernels, their symbols in any of the runs.
+    #[serde(skip)]
+    symbols: BTreeSet<String>,
     /// The median of `values`.
     pub median: u64,
     /// The distance from the lowest of `values` to the highest. From five runs on, up to a quarter of
@@ -64,6 +69,7 @@ impl Sample {
         Self {
             names,
             short_names,
+            symbols: runs.iter().flat_map(|figure| &figure.symbols).cloned().collect(),
             median: median(values.iter().copied()),
             spread: spread(&values),
             values,
@@ -71,6 +77,11 @@ impl Sample {
             scatter: median(runs.iter().map(|figure| figure.noise.scatter as u64)),
             excess: median(runs.iter().map(|figure| figure.noise.excess as u64)),
         }
+    }
+
+    /// The texts in which `--kernel` searches.
+    pub(super) fn names_and_symbols(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().chain(&self.short_names).chain(&self.symbols).map(String::as_str)
     }
 }
 

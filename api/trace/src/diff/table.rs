@@ -157,12 +157,7 @@ fn sample(names: &[&str], firsts: &Firsts<'_>, runs: &[&Figures]) -> Option<Samp
 /// The rows that any of `texts` names. Fails if one of them names none.
 pub(super) fn kernels_named(texts: &[String], kernels: &[Row]) -> Result<Vec<Row>> {
     let indices = Vec::from_iter(0..kernels.len());
-    let names_of = |index: usize| {
-        let samples = kernels[index].samples();
-        samples
-            .flat_map(|sample| sample.names.iter().chain(&sample.short_names))
-            .map(String::as_str)
-    };
+    let names_of = |index: usize| kernels[index].samples().flat_map(Sample::names_and_symbols);
     let mut chosen = Vec::new();
     for text in texts.iter().map(|text| text.trim()) {
         let found = matching_name(text, &indices, names_of);

@@ -118,11 +118,11 @@ fn range_line(parts: &[(usize, &RangeTotals)], origin_ns: u64) -> Option<RangeLi
         parent: None,
         depth: 0,
         count: durations.count,
-        unended_count: 0,
+        unended_count: None,
         host_ns: durations.total_ns,
         median_ns: durations.percentile(50),
-        commands: 0,
-        device_ns: 0,
+        commands: None,
+        device_ns: None,
         device_is_upper_bound: false,
         sites: Vec::new(),
         slowest: SlowestRange {
@@ -130,7 +130,7 @@ fn range_line(parts: &[(usize, &RangeTotals)], origin_ns: u64) -> Option<RangeLi
             process,
             start_ns: slowest.slowest_start.saturating_sub(origin_ns),
             host_ns: slowest.durations.max_ns,
-            device_ns: 0,
+            device_ns: None,
             site: None,
         },
         host_ns_by_process: parts

@@ -16,6 +16,8 @@ const MAX_LINES: usize = 5 * MAX_NAMES;
 const OTHER_NAMES_ID: u32 = u32::MAX;
 
 /// All instances of one name that lie in the same ranges. All figures include the ranges inside.
+///
+/// A summary has only the ended instances' times on the host, so its other figures are `None`.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct RangeLine {
@@ -32,15 +34,15 @@ pub struct RangeLine {
     /// The number of instances.
     pub count: u64,
     /// How many of the instances never ended.
-    pub unended_count: u64,
+    pub unended_count: Option<u64>,
     /// The sum of the instances' times on the host, from beginning to end.
     pub host_ns: u64,
     /// The median of those times. For an even count, the lower of the middle two.
     pub median_ns: u64,
     /// The number of commands that were submitted within the instances. Batches are not counted.
-    pub commands: u64,
+    pub commands: Option<u64>,
     /// The device's time for those commands, whenever they ran.
-    pub device_ns: u64,
+    pub device_ns: Option<u64>,
     /// Whether `device_ns` includes a duration that is only an upper bound.
     pub device_is_upper_bound: bool,
     /// The places that began the instances, by falling time on the host.
@@ -65,8 +67,8 @@ pub struct SlowestRange {
     pub start_ns: u64,
     /// Its time on the host.
     pub host_ns: u64,
-    /// The device's time for the commands that it submitted.
-    pub device_ns: u64,
+    /// The device's time for the commands that it submitted. A summary does not have it.
+    pub device_ns: Option<u64>,
     /// The index in [`RangeLine::sites`] of the place that began it, if that is known.
     pub site: Option<usize>,
 }
@@ -84,16 +86,21 @@ impl RangeLine {
         sites::place(&self.sites, self.slowest.site?, self.count)
     }
 
+    /// Whether the instances are known to have submitted any command.
+    pub fn has_commands(&self) -> bool {
+        self.commands.is_some_and(|count| count > 0)
+    }
+
     /// The longer of the host's time and the device's, by which lines are ranked.
     pub fn weight_ns(&self) -> u64 {
-        self.host_ns.max(self.device_ns)
+        self.host_ns.max(self.device_ns.unwrap_or(0))
     }
 }
 
 impl SlowestRange {
     /// The longer of the host's time and the device's, by which the instance was chosen.
     pub fn weight_ns(&self) -> u64 {
-        self.host_ns.max(self.device_ns)
+        self.host_ns.max(self.device_ns.unwrap_or(0))
     }
 }
 
@@ -123,7 +130,7 @@ impl RangeTable {
             process,
             start_ns: range.span.start.saturating_sub(origin_ns),
             host_ns: range.span.length(),
-            device_ns: range.device_ns,
+            device_ns: Some(range.device_ns),
             site: None,
         };
         self.path.truncate(range.depth as usize);
@@ -185,11 +192,11 @@ impl Node {
             parent,
             depth: first.depth,
             count: 0,
-            unended_count: 0,
+            unended_count: Some(0),
             host_ns: 0,
             median_ns: 0,
-            commands: 0,
-            device_ns: 0,
+            commands: Some(0),
+            device_ns: Some(0),
             device_is_upper_bound: false,
             sites: Vec::new(),
             slowest,
@@ -207,10 +214,10 @@ impl Node {
     fn add(&mut self, range: &RangeSlice<'_>, instance: SlowestRange) {
         let line = &mut self.line;
         line.count += 1;
-        line.unended_count += u64::from(!range.has_ended);
+        add_to(&mut line.unended_count, u64::from(!range.has_ended));
         line.host_ns = line.host_ns.saturating_add(instance.host_ns);
-        line.commands += range.commands;
-        line.device_ns = line.device_ns.saturating_add(range.device_ns);
+        add_to(&mut line.commands, range.commands);
+        add_to(&mut line.device_ns, range.device_ns);
         line.device_is_upper_bound |= range.device_is_upper_bound;
         match line.host_ns_by_process.last_mut() {
             Some((process, nanos)) if *process == instance.process => {
@@ -239,4 +246,8 @@ impl Node {
         let median_ns = percentile(&mut self.host_times, 50);
         RangeLine { median_ns, sites, slowest, ..self.line.clone() }
     }
+}
+
+fn add_to(total: &mut Option<u64>, more: u64) {
+    *total = total.map(|known| known.saturating_add(more));
 }

@@ -15,17 +15,19 @@ const LOW_OCCUPANCY: f64 = 0.25;
 const SHORTEST_KERNEL_NS: u64 = 10_000;
 
 /// What a kernel takes of its device, in the shape of launch that has the most time.
+///
+/// The first four figures are `None` if the kernel's records lack them, as a library's can on AMD.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Resources {
     /// The work-items of a group.
-    pub group_size: u64,
+    pub group_size: Option<u64>,
     /// The groups of the longest launch.
-    pub groups: u64,
+    pub groups: Option<u64>,
     /// The registers of each work-item. The host has none.
-    pub registers: u32,
+    pub registers: Option<u32>,
     /// The bytes of local memory of each group, which CUDA calls shared memory.
-    pub local_memory: u32,
+    pub local_memory: Option<u32>,
     /// The bytes that each work-item keeps outside of registers, which CUDA calls local memory: its
     /// spills and the arrays on its stack. The drivers do not tell those two apart.
     pub private_memory: Option<u32>,
@@ -104,11 +106,13 @@ impl ShapeTally {
         let shape = self.shapes.iter().max_by_key(|shape| shape.total_ns)?;
         let kernel = shape.longest;
         let occupancy = shape.footprint.occupancy;
+        // A record has zeros for what it lacks, and no launch has groups without work-items.
+        let has_sizes = kernel.group_size() > 0;
         Some(Resources {
-            group_size: kernel.group_size(),
-            groups: kernel.groups(),
-            registers: kernel.registers,
-            local_memory: kernel.local_memory,
+            group_size: has_sizes.then(|| kernel.group_size()),
+            groups: has_sizes.then(|| kernel.groups()),
+            registers: (kernel.registers > 0).then_some(kernel.registers),
+            local_memory: has_sizes.then_some(kernel.local_memory),
             private_memory: shape.footprint.private_memory,
             occupancy: occupancy.map(|it| it.theoretical),
             occupancy_limit: occupancy.and_then(|it| it.limit),

@@ -8,6 +8,10 @@ use super::tally::Tally;
 use super::{FullProcess, sum};
 use crate::read::Label;
 
+/// The names of the rows that stand for no one kind of work.
+const FILTERED_OUT: &str = "(work that is filtered out)";
+const NOT_KNOWN: &str = "(not known in a summary)";
+
 /// The time that the host's threads were blocked. `rows` and `unexplained_ns` add up to `total_ns`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Waits {
@@ -32,6 +36,13 @@ pub struct Billed {
 }
 
 impl Waits {
+    /// The row of the work that the host was blocked longest for, if any row names its work.
+    pub fn longest_named(&self) -> Option<&Billed> {
+        let first = self.rows.first()?;
+        let is_rest = first.symbol.is_none() && [FILTERED_OUT, NOT_KNOWN].contains(&&*first.name);
+        (!is_rest).then_some(first)
+    }
+
     /// `tallies` has the tally of each of `labels`, in their order.
     pub(super) fn new(processes: &[FullProcess], labels: &[Label], tallies: &[Tally]) -> Self {
         let mut rows = Vec::new();
@@ -48,8 +59,8 @@ impl Waits {
         let unlisted = tallies.iter().filter(|tally| !tally.is_listed);
         let summaries = processes.iter().flat_map(|process| &process.summary.totals.hosts);
         for (name, blocked_ns) in [
-            ("(work that is filtered out)", sum(unlisted.map(|tally| tally.blocked_ns))),
-            ("(not known in a summary)", sum(summaries.map(|host| host.all_waits_ns))),
+            (FILTERED_OUT, sum(unlisted.map(|tally| tally.blocked_ns))),
+            (NOT_KNOWN, sum(summaries.map(|host| host.all_waits_ns))),
         ] {
             if blocked_ns > 0 {
                 rows.push(Billed { name: name.into(), symbol: None, blocked_ns });

@@ -130,6 +130,17 @@ fn what_is_not_known_has_no_occupancy() {
 }
 
 #[test]
+fn what_a_record_lacks_is_null_and_a_real_zero_is_not() {
+    let figures = |work| {
+        let resources = json!(resources("9.0", work));
+        json!(["groups", "group_size", "registers", "local_memory"].map(|key| &resources[key]))
+    };
+    assert_eq!(figures(launch(0, 0, 0, 0)), json!([null, null, null, null]));
+    assert_eq!(figures(launch(4, 32, 0, 0)), json!([4, 32, null, 0]));
+    assert_eq!(figures(launch(0, 32, 16, 0)), json!([0, 32, 16, 0]));
+}
+
+#[test]
 fn an_older_trace_of_a_known_product_has_occupancy() {
     let mut entries = run_on("", launch(MANY_GROUPS, 256, 64, 0), true);
     entries.splice(..3, [device("NVIDIA H100 80GB HBM3")]);

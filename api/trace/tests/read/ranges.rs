@@ -65,7 +65,9 @@ fn report(instances: &[Instance], commands: &[Entry]) -> FullReport {
 fn tree(report: &FullReport) -> Vec<(u32, &str, u64, u64, u64)> {
     let lines = report.ranges.iter();
     lines
-        .map(|line| (line.depth, &*line.name, line.count, line.host_ns / US, line.device_ns / US))
+        .map(|line| {
+            (line.depth, &*line.name, line.count, line.host_ns / US, line.device_ns.unwrap() / US)
+        })
         .collect()
 }
 
@@ -110,7 +112,10 @@ fn a_contended_kernel_makes_the_time_of_all_its_ranges_an_upper_bound() {
 fn the_slowest_instance_may_be_slow_on_the_device_alone() {
     let instances = [ended(STEP, 1, 0..9), ended(STEP, 2, 10..12), ended(STEP, 3, 20..25)];
     let line = &report(&instances, &[launch(11, 50)]).ranges[0];
-    assert_eq!((line.slowest.number, line.slowest.device_ns, line.median_ns), (2, 50 * US, 5 * US));
+    assert_eq!(
+        (line.slowest.number, line.slowest.device_ns, line.median_ns),
+        (2, Some(50 * US), 5 * US)
+    );
 }
 
 #[test]
@@ -125,7 +130,7 @@ fn a_forgotten_pop_encloses_no_later_step_and_is_not_the_slowest() {
     let instances = [open_at(STEP, 1, 0), ended(STEP, 2, 50..52), ended(STEP, 3, 60..63)];
     let report = report(&instances, &[]);
     assert_eq!(tree(&report), [(0, "step", 3, 55, 0)]);
-    assert_eq!((report.ranges[0].unended_count, report.ranges[0].slowest.number), (1, 3));
+    assert_eq!((report.ranges[0].unended_count, report.ranges[0].slowest.number), (Some(1), 3));
 }
 
 #[test]
@@ -228,7 +233,7 @@ proptest! {
 
         let in_ranges = times.filter(|time| spans.iter().any(|span| micros(span).contains(time)));
         let outermost = report.ranges.iter().filter(|line| line.parent.is_none());
-        prop_assert_eq!(outermost.map(|line| line.device_ns).sum::<u64>(), in_ranges.sum::<u64>() * US);
+        prop_assert_eq!(outermost.map(|line| line.device_ns.unwrap()).sum::<u64>(), in_ranges.sum::<u64>() * US);
         prop_assert_eq!(report.ranges.iter().map(|line| line.count).sum::<u64>(), spans.len() as u64);
     }
 }

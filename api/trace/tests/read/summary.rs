@@ -5,7 +5,7 @@ use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use urtick_trace::export::csv;
 use urtick_trace::fact::{Accuracy, Fact, Milestone, PagingKind};
 use urtick_trace::range::{Instance, Name, RangeFact, State};
@@ -105,6 +105,7 @@ fn a_summary_has_the_figures_of_a_fine_trace() {
         assert_eq!(json!(summed), json!(exact));
     }
     assert_eq!(bill(&summary), [("(not known in a summary)", fine.waits.total_ns / US)]);
+    assert!(summary.waits.longest_named().is_none() && fine.waits.longest_named().is_some());
     assert_eq!(json!(summary.paging), json!(fine.paging));
 
     let [summed, exact] = [summary, fine].map(|report| json!(report.processes[0]));
@@ -169,6 +170,9 @@ fn the_sources_of_a_process_share_one_file() {
     assert_eq!((report.kernels[0].count, report.devices().count()), (40, 4));
     let step = &report.ranges[0];
     assert_eq!((step.count, step.host_ns, step.slowest.number), (3, 30 * US, 2));
+    for unknown in ["/unended_count", "/commands", "/device_ns", "/slowest/device_ns"] {
+        assert_eq!(json!(step).pointer(unknown), Some(&Value::Null), "{unknown}");
+    }
 }
 
 #[test]

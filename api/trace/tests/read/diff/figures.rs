@@ -69,6 +69,19 @@ fn a_renumbered_lambda_is_compared_with_itself_even_if_it_is_chosen_by_name() {
 }
 
 #[test]
+fn a_kernel_can_be_chosen_by_its_symbol() {
+    let side = [app(&[("_ZTS5Solve", 16, 100), ("_ZTS6Solver", 24, 200), ("_ZTS3Mix", 8, 5)])];
+    let dir = write_sides(&side, &side);
+    let chosen_by = |text: &str| -> Vec<String> {
+        let mut options = Options::default();
+        options.filter.kernels = vec![text.into()];
+        diff_in(&dir, &options).unwrap().kernels.into_iter().map(|row| row.name).collect()
+    };
+    assert_eq!(chosen_by("_ZTS5Solve"), ["Solve"]);
+    assert_eq!(chosen_by("zts6"), ["Solver"]);
+}
+
+#[test]
 fn lambdas_that_cannot_be_told_apart_are_one_sum() {
     let diff = diff(
         &[app(&[(FIRST, 16, 100), (SECOND, 16, 1000)])],

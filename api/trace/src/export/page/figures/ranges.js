@@ -8,11 +8,11 @@ import { rowsWithRole } from "page/model/rows.js";
 import { kindsAs } from "page/model/marks.js";
 import { entryOf, percentile, sumOf } from "page/numbers.js";
 
-/** @typedef {RangeLine["slowest"] & {site: number | null, commands: number, hasEnded: boolean, isUpperBound: boolean}} Instance */
+/** @typedef {RangeLine["slowest"] & {device_ns: number, site: number | null, commands: number, hasEnded: boolean, isUpperBound: boolean}} Instance */
 
-/** @type {(times: {host_ns: number, device_ns: number}) => number} */
+/** @type {(times: {host_ns: number, device_ns: number | null}) => number} */
 function weightOf({ host_ns, device_ns }) {
-  return Math.max(host_ns, device_ns);
+  return Math.max(host_ns, device_ns ?? 0);
 }
 
 /** @type {(stretch: Stretch) => Map<number, Instance[]>} */

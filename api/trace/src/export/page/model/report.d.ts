@@ -50,10 +50,10 @@ export interface Line extends Named {
 
 export interface KernelLine extends Line {
   paging: { faults: number; fault_ns: number; migrated_bytes: number } | null;
-  groups: number;
-  group_size: number;
-  registers: number;
-  local_memory: number;
+  groups: number | null;
+  group_size: number | null;
+  registers: number | null;
+  local_memory: number | null;
   private_memory: number | null;
   occupancy: number | null;
   occupancy_limit: string | null;
@@ -76,11 +76,11 @@ export interface RangeLine {
   count: number;
   host_ns: number;
   median_ns: number;
-  commands: number;
-  device_ns: number;
+  commands: number | null;
+  device_ns: number | null;
   device_is_upper_bound: boolean;
   sites: Line["sites"];
-  slowest: { number: number; process: number; start_ns: number; host_ns: number; device_ns: number };
+  slowest: { number: number; process: number; start_ns: number; host_ns: number; device_ns: number | null };
 }
 
 export interface GapSide {

@@ -31,7 +31,7 @@ function goToSlowest(line) {
   }
 }
 
-/** @type {(heading: string, nanosOf: (line: PathLine) => number) => Column<PathLine>} */
+/** @type {(heading: string, nanosOf: (line: PathLine) => number | null) => Column<PathLine>} */
 function deviceTimeColumn(heading, nanosOf) {
   return figureColumn(
     heading,

@@ -138,7 +138,7 @@ const OCCUPANCY = [
   percentColumn("with grid", (line) => line.grid_occupancy),
   figureColumn(
     "grid",
-    (line) => line.groups * line.group_size,
+    ({ groups, group_size }) => (groups === null || group_size === null ? null : groups * group_size),
     (_, line) => `${line.groups} × ${line.group_size}`,
   ),
   figureColumn("registers", (line) => line.registers),
@@ -151,7 +151,7 @@ export function fillKernels(parent, { kernels, others }) {
   appendLines(parent, "Kernels", kernels, [...TOTALS, ...DURATIONS]);
   appendLines(parent, "Other work", others, [...TOTALS, ...DURATIONS]);
   // The host's kernels have no registers.
-  const rows = report.kernels.filter((line) => line.registers > 0);
+  const rows = report.kernels.filter((line) => line.registers !== null);
   appendTable(parent, { title: "Occupancy", rows, columns: OCCUPANCY, fullNames, isOfWholeRun: true });
 }
 
