@@ -18,9 +18,9 @@ use crate::export::StepFlags;
 use crate::filter::FilterFlags;
 use crate::report::ReportFlags;
 
-/// Runs SYCL programs on adapters whose event profiling is exact and cheap
+// The first line of `--help` and of the manual page is the package's description.
 #[derive(Parser)]
-#[command(name = "urtick", version)]
+#[command(name = "urtick", version, about)]
 pub enum Action {
     /// List each back end's devices, or say why it has none
     Devices,

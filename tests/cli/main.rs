@@ -31,6 +31,12 @@ fn completions_know_the_commands() {
 }
 
 #[test]
+fn the_help_begins_with_the_packages_description() {
+    let help = succeeds(urtick(0).arg("--help")).stdout;
+    common::assert_starts_with(&help, env!("CARGO_PKG_DESCRIPTION"));
+}
+
+#[test]
 fn each_command_has_a_manual_page_with_its_flags() {
     let dir = tempfile::tempdir().unwrap();
     let pages = dir.path().join("man1");

@@ -17,7 +17,8 @@ use zip::{CompressionMethod, ZipWriter};
 
 use super::{COMPLETIONS, Completions, GLIBC, Profile, Staged, VERSION, files_under};
 
-const SUMMARY: &str = "oneAPI adapters for NVIDIA and AMD GPUs, and a profiler for SYCL programs";
+const SUMMARY: &str = "Runs your SYCL program on an NVIDIA or AMD GPU, and tells you where its time went \
+    and what to change first";
 const LICENCES: [&str; 2] = ["LICENSE-APACHE", "LICENSE-MIT"];
 /// The permissions of a file that is not copied from the staged folder.
 const READABLE: u32 = 0o644;
