@@ -3,53 +3,58 @@
 use urtick_trace::read::Bound;
 use urtick_trace::report::{FullLine, bytes, time};
 
+use super::heading::{BANDWIDTH, COUNT, Heading, MAX, MEDIAN, Priority, WHERE};
+
 /// The cell for a figure that does not apply, or is not known.
 pub const NOTHING: &str = "-";
 
 /// A column of figures in a table of [`FullLine`]s.
 #[derive(Clone, Copy)]
 pub struct Column {
-    pub heading: &'static str,
+    pub heading: Heading<'static>,
     pub cell: fn(&FullLine) -> String,
 }
 
 pub const TOTALS: &[Column] = &[
-    Column { heading: "Count", cell: |line| line.count.to_string() },
-    Column { heading: "Total", cell: |line| time_of_all(line, line.total_ns) },
-    Column { heading: "Share", cell: share_cell },
+    Column { heading: COUNT, cell: |line| line.count.to_string() },
+    Column { heading: Heading::figures("Total"), cell: |line| time_of_all(line, line.total_ns) },
+    Column { heading: Heading::figures("Share"), cell: share_cell },
 ];
 
 pub const DURATIONS: &[Column] = &[
-    Column { heading: "Mean", cell: |line| time_of_all(line, line.mean_ns) },
-    Column { heading: "Median", cell: |line| time_of_one(line, line.median_ns) },
-    Column { heading: "p95", cell: |line| time_of_one(line, line.p95_ns) },
-    Column { heading: "Min", cell: |line| time_of_one(line, line.min_ns) },
-    Column { heading: "Max", cell: |line| time_of_one(line, line.max_ns) },
+    Column { heading: Heading::figures("Mean"), cell: |line| time_of_all(line, line.mean_ns) },
+    Column { heading: MEDIAN, cell: |line| time_of_one(line, line.median_ns) },
+    Column { heading: Heading::figures("p95"), cell: |line| time_of_one(line, line.p95_ns) },
+    Column { heading: Heading::figures("Min"), cell: |line| time_of_one(line, line.min_ns) },
+    Column { heading: MAX, cell: |line| time_of_one(line, line.max_ns) },
 ];
 
 /// What the brief report says of a kernel besides its totals.
 pub const AT_A_GLANCE: &[Column] = &[
-    Column { heading: "Median", cell: |line| time_of_one(line, line.median_ns) },
-    Column { heading: "Max", cell: |line| time_of_one(line, line.max_ns) },
-    Column { heading: "Occupancy", cell: occupancy_cell },
+    Column { heading: MEDIAN, cell: |line| time_of_one(line, line.median_ns) },
+    Column { heading: MAX, cell: |line| time_of_one(line, line.max_ns) },
+    Column { heading: Heading::figures("Occupancy").with(Priority::Medium), cell: occupancy_cell },
 ];
 
 pub const PLACE: &[Column] =
-    &[Column { heading: "Where", cell: |line| line.place().unwrap_or(NOTHING.into()) }];
+    &[Column { heading: WHERE, cell: |line| line.place().unwrap_or(NOTHING.into()) }];
 
 pub const TRAFFIC: &[Column] = &[
-    Column { heading: "Bytes", cell: bytes_cell },
-    Column { heading: "GB/s", cell: bandwidth_cell },
+    Column { heading: Heading::figures("Bytes"), cell: bytes_cell },
+    Column { heading: BANDWIDTH, cell: bandwidth_cell },
 ];
 
 /// The mean time that a command spends in each phase of its life.
 pub const PHASES: &[Column] = &[
-    Column { heading: "Submitting", cell: |line| mean(line.launch_ns, line.call_count) },
     Column {
-        heading: "Queued",
+        heading: Heading::figures("Submitting"),
+        cell: |line| mean(line.launch_ns, line.call_count),
+    },
+    Column {
+        heading: Heading::figures("Queued"),
         cell: |line| mean(line.queued_ns, line.count - line.foreign_count),
     },
-    Column { heading: "Executing", cell: |line| time_of_all(line, line.mean_ns) },
+    Column { heading: Heading::figures("Executing"), cell: |line| time_of_all(line, line.mean_ns) },
 ];
 
 /// A time that all of a line's slices add to.

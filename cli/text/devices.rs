@@ -8,6 +8,7 @@ use urtick_trace::report::{FullReport, time};
 use super::Detail;
 use super::columns::{NOTHING, marked, percent};
 use super::hardware::watts;
+use super::heading::Heading;
 use super::printer::{Cells, Printer};
 use super::short_names::shorten_one;
 
@@ -48,9 +49,9 @@ pub fn device_table(report: &FullReport, printer: &mut Printer<impl Write>) -> i
         }
     }
     let (title, rows) = choose_devices(rows, printer);
-    let mut headings = vec![title.as_str(), "First work", "Busy", "Idle", "Use"];
-    headings.extend(is_brief.then_some("Power"));
-    printer.table(&headings, rows)
+    let mut headings = Vec::from(["First work", "Busy", "Idle", "Use"].map(Heading::figures));
+    headings.extend(is_brief.then_some(Heading::figures("Power")));
+    printer.table(&title, &headings, rows)
 }
 
 /// The title and the rows of the table of devices. Each row comes with its device's busy time.

@@ -1,24 +1,30 @@
 //! A comparison of runs as text for a terminal.
 
+use std::array;
 use std::io::{self, Write};
 
+use unicode_width::UnicodeWidthStr;
 use urtick_trace::diff::Diff;
 use urtick_trace::diff::view::{self, HEADINGS, RowView, TableView};
 use urtick_trace::read::names::elide_middle;
 
 use super::Detail;
+use super::heading::{Heading, Priority, spare_columns};
 use super::printer::{Cells, Printer};
 use super::short_names::MIN_NAME_WIDTH;
 
 const FIGURE_WIDTH: usize = 9;
-/// A table gives up these columns, in this order, while its names would be cut to less than
-/// [`WANTED_NAME_WIDTH`].
-const SPARE_COLUMNS: [&str; 2] = ["Change", "Count"];
+/// The priority of each of [`HEADINGS`]. The change follows from the two figures before it.
+const PRIORITIES: [Priority; HEADINGS.len()] = {
+    use Priority::{Essential, Low, Medium};
+    [Medium, Essential, Essential, Low, Essential, Essential]
+};
+/// A table gives up its spare columns while its names would be cut to less than this.
 const WANTED_NAME_WIDTH: usize = 32;
 
-/// Writes a comparison, with tables of at most `max_rows` rows that fit `width` characters.
+/// Writes a comparison, with tables of at most `max_rows` rows that fit `width` columns.
 pub fn write_diff(diff: &Diff, max_rows: usize, width: usize, out: impl Write) -> io::Result<()> {
-    // The view has chosen the rows, and a brief printer would give up the column of verdicts.
+    // The view has chosen the rows, and `write_table` chooses the columns.
     let figure_width = FIGURE_WIDTH as u16;
     let mut printer =
         Printer { out, width, figure_width, max_rows: usize::MAX, detail: Detail::All };
@@ -47,12 +53,13 @@ pub fn write_diff(diff: &Diff, max_rows: usize, width: usize, out: impl Write) -
 
 fn write_table(table: &TableView<'_>, printer: &mut Printer<impl Write>) -> io::Result<()> {
     let mut columns = table.columns();
-    let longest_name =
-        table.rows.iter().flat_map(name_lines).map(|line| line.chars().count()).max();
+    let longest_name = table.rows.iter().flat_map(name_lines).map(|line| line.width()).max();
     let wanted_width = longest_name.unwrap_or(0).min(WANTED_NAME_WIDTH);
-    for spare in SPARE_COLUMNS {
+    let all: [Heading; HEADINGS.len()] =
+        array::from_fn(|at| Heading::figures(HEADINGS[at]).with(PRIORITIES[at]));
+    for spare in spare_columns(&all) {
         if room_for_names(table, &columns, printer.width) < wanted_width {
-            columns.retain(|&at| HEADINGS[at] != spare);
+            columns.retain(|&at| at != spare);
         }
     }
     let name_width = room_for_names(table, &columns, printer.width).max(MIN_NAME_WIDTH);
@@ -63,10 +70,9 @@ fn write_table(table: &TableView<'_>, printer: &mut Printer<impl Write>) -> io::
         let figures = columns.iter().map(|&at| view.figures[at].clone());
         [lines.join("\n")].into_iter().chain(figures).chain([view.verdict.clone()]).collect()
     };
-    let mut headings = vec![table.heading.as_str()];
-    headings.extend(columns.iter().map(|&at| HEADINGS[at]));
-    headings.push("");
-    printer.table(&headings, table.rows.iter().map(row_of).collect())
+    let mut headings: Vec<Heading> = columns.iter().map(|&at| all[at]).collect();
+    headings.push(Heading::words(""));
+    printer.table(&table.heading, &headings, table.rows.iter().map(row_of).collect())
 }
 
 /// A row's name, and below it any other that it had before.
@@ -78,7 +84,7 @@ fn name_lines(view: &RowView<'_>) -> impl Iterator<Item = String> {
 /// What is left of `width` beside the verdicts and the figures at the indices in `columns`.
 fn room_for_names(table: &TableView<'_>, columns: &[usize], width: usize) -> usize {
     let width_of = |&at: &usize| {
-        let widths = table.rows.iter().map(|view| view.figures[at].chars().count() + 1);
+        let widths = table.rows.iter().map(|view| view.figures[at].width() + 1);
         widths.fold(FIGURE_WIDTH, usize::max)
     };
     let verdicts = table.rows.iter().map(|view| "  ".len() + view.verdict.len());
@@ -106,7 +112,7 @@ mod tests {
             assert!(text.contains(&transfer.name), "{text}");
         }
         let rows = text.lines().filter(|line| line.ends_with("same"));
-        let widest = rows.map(|row| row.chars().count()).max();
+        let widest = rows.map(|row| row.width()).max();
         assert!(widest.is_some_and(|width| width <= 80), "{text}");
         assert!(!diff.transfers.is_empty());
     }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use urtick_trace::report::{FullReport, Power, Resources, bytes, time};
 
 use super::columns::{NOTHING, percent};
+use super::heading::Heading;
 use super::printer::{Cells, Printer};
 use super::short_names::ShortNames;
 
@@ -71,13 +72,12 @@ fn table<T>(
     let is_used = |(_, cell): &&OptionalColumn<T>| rows.iter().any(|(_, row)| cell(row).is_some());
     let columns: Vec<&OptionalColumn<T>> = columns.iter().filter(is_used).collect();
 
-    let mut headings = vec![title];
-    headings.extend(columns.iter().map(|(heading, _)| heading));
+    let headings: Vec<Heading> = columns.iter().map(|(text, _)| Heading::figures(text)).collect();
     let cells_of = |(name, row): (String, &T)| -> Cells {
         let figures = columns.iter().map(|(_, cell)| cell(row).unwrap_or(NOTHING.into()));
         [name].into_iter().chain(figures).collect()
     };
-    printer.table(&headings, rows.into_iter().map(cells_of).collect())
+    printer.table(title, &headings, rows.into_iter().map(cells_of).collect())
 }
 
 fn nonzero_bytes(count: u32) -> Option<String> {

@@ -7,6 +7,7 @@ use urtick_trace::report::{FullProcess, FullReport, Usage, bytes, time};
 
 use super::Detail;
 use super::columns::NOTHING;
+use super::heading::{BANDWIDTH, Heading};
 use super::printer::{Cells, Printer};
 
 /// The most places that a brief report lists for their size, and for what they never freed.
@@ -60,11 +61,11 @@ pub fn memory_table(report: &FullReport, printer: &mut Printer<impl Write>) -> i
         1 => "Memory".into(),
         _ => format!("Memory of {}", process.title),
     };
-    let mut headings = vec![title.as_str(), "Peak", "Allocations"];
+    let mut headings = Vec::from(["Peak", "Allocations"].map(Heading::figures));
     if !leaking.is_empty() {
-        headings.push("Never freed");
+        headings.push(Heading::figures("Never freed"));
     }
-    printer.whole_table(&headings, rows)
+    printer.whole_table(&title, &headings, rows)
 }
 
 pub fn fault_table(report: &FullReport, printer: &mut Printer<impl Write>) -> io::Result<()> {
@@ -80,9 +81,9 @@ pub fn fault_table(report: &FullReport, printer: &mut Printer<impl Write>) -> io
         cells.extend(has_migrations.then(|| bytes(paging.migrated_bytes)));
         rows.push(cells);
     }
-    let mut headings = vec!["Page faults in", "Faults", "Time"];
-    headings.extend(has_migrations.then_some("Migrated"));
-    printer.table(&headings, rows)
+    let mut headings = Vec::from(["Faults", "Time"].map(Heading::figures));
+    headings.extend(has_migrations.then_some(Heading::figures("Migrated")));
+    printer.table("Page faults in", &headings, rows)
 }
 
 pub fn paging_table(report: &FullReport, printer: &mut Printer<impl Write>) -> io::Result<()> {
@@ -97,5 +98,11 @@ pub fn paging_table(report: &FullReport, printer: &mut Printer<impl Write>) -> i
             line.gb_per_s.map_or(NOTHING.into(), |bandwidth| format!("{bandwidth:.2}")),
         ]);
     }
-    printer.table(&["Managed memory", "Faults", "Total", "Bytes", "GB/s"], rows)
+    let headings = [
+        Heading::figures("Faults"),
+        Heading::figures("Total"),
+        Heading::figures("Bytes"),
+        BANDWIDTH,
+    ];
+    printer.table("Managed memory", &headings, rows)
 }

@@ -6,6 +6,7 @@ mod devices;
 mod diff;
 mod full_names;
 mod hardware;
+mod heading;
 mod memory;
 mod printer;
 mod ranges;
@@ -59,7 +60,7 @@ pub fn width_of(stream: impl AsFd) -> usize {
     }
 }
 
-/// Writes a report, with tables that fit `width` characters.
+/// Writes a report, with tables that fit `width` columns.
 pub fn write_report(
     report: &FullReport,
     detail: Detail,

@@ -3,10 +3,12 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
+use unicode_width::UnicodeWidthStr;
 use urtick_trace::range::NameKind;
 use urtick_trace::report::{FullReport, RangeLine, time};
 
 use super::columns::{NOTHING, at_most_if};
+use super::heading::{COUNT, Heading, MEDIAN, WHERE};
 use super::printer::Printer;
 use super::short_names::{MIN_NAME_WIDTH, shorten_one};
 
@@ -36,12 +38,12 @@ pub fn range_table(report: &FullReport, printer: &mut Printer<impl Write>) -> io
     let has_device_time = lines.iter().any(|line| line.has_commands());
     let mut headings = vec![COUNT, Heading::figures("Host")];
     if has_device_time {
-        headings.push("Device");
+        headings.push(Heading::figures("Device"));
     }
-    headings.extend(["Median", "Slowest", "Which"]);
-    let place_width = lines.iter().filter_map(|line| line.place()).map(|place| place.len()).max();
+    headings.extend([MEDIAN, Heading::figures("Slowest"), Heading::figures("Which")]);
+    let place_width = lines.iter().filter_map(|line| line.place()).map(|place| place.width()).max();
     if place_width.is_some() {
-        headings.push("Where");
+        headings.push(WHERE);
     }
     let width = printer.width.saturating_sub(place_width.unwrap_or(0));
 
@@ -58,7 +60,7 @@ pub fn range_table(report: &FullReport, printer: &mut Printer<impl Write>) -> io
         }
         rows.push(cells);
     }
-    printer.whole_table(&headings, rows)
+    printer.whole_table(&title, &headings, rows)
 }
 
 /// The indices of the lines that may get a row. A Kokkos label that has named a kernel gets none,
@@ -87,7 +89,6 @@ fn device_time(line: &RangeLine) -> String {
         Some(nanos) if line.has_commands() => at_most_if(line.device_is_upper_bound, time(nanos)),
         _ => NOTHING.into(),
     }
-    at_most_if(line.device_is_upper_bound, time(line.device_ns))
 }
 
 /// The slowest instance's number, and what else it takes to find the instance and read its time.

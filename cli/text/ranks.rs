@@ -6,6 +6,7 @@ use urtick_trace::report::{FullDevice, FullLine, FullReport, time};
 
 use super::Detail;
 use super::columns::{at_most_if, marked};
+use super::heading::{Heading, MAX};
 use super::printer::Printer;
 use super::short_names::ShortNames;
 
@@ -40,7 +41,8 @@ pub fn slowest_rank(report: &FullReport, printer: &mut Printer<impl Write>) -> i
         ]);
     }
     let own = format!("Rank {}", slowest.rank);
-    printer.whole_table(&["Time in", &own, "Median rank", "Difference"], rows)
+    let headings = [own.as_str(), "Median rank", "Difference"].map(Heading::figures);
+    printer.whole_table("Time in", &headings, rows)
 }
 
 pub fn imbalance_table(
@@ -71,5 +73,7 @@ pub fn imbalance_table(
             spread.slowest.clone(),
         ]);
     }
-    printer.whole_table(&["Imbalance", "Mean", "Max", "Ratio", "Slowest"], rows)
+    let headings =
+        [Heading::figures("Mean"), MAX, Heading::figures("Ratio"), Heading::figures("Slowest")];
+    printer.whole_table("Imbalance", &headings, rows)
 }

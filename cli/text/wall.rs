@@ -6,6 +6,7 @@ use urtick_trace::report::{FullReport, GapSide, Waits, WallPart, time};
 
 use super::Detail;
 use super::columns::{NOTHING, at_least_if, percent};
+use super::heading::{COUNT, Heading, MAX, Priority, WHERE};
 use super::printer::{Cells, Printer};
 use super::short_names::{MIN_NAME_WIDTH, ShortNames, shorten_one};
 
@@ -57,7 +58,9 @@ pub fn wall_table(
     let is_lower_bound = processes.iter().any(|process| !process.wall_is_complete);
     let total = at_least_if(is_lower_bound, time(mean_wall_ns(report)));
     let title = if processes.len() > 1 { "Mean wall time" } else { "Wall time" };
-    printer.whole_table(&[title, &total, "100.0%", ""], rows)
+    let explanation = Heading::words("").with(Priority::Low);
+    let headings = [Heading::figures(&total), Heading::figures("100.0%"), explanation];
+    printer.whole_table(title, &headings, rows)
 }
 
 fn max_rows(report: &FullReport, printer: &Printer<impl Write>) -> usize {
@@ -81,7 +84,12 @@ pub fn gap_table(report: &FullReport, printer: &mut Printer<impl Write>) -> io::
             gap.place.clone().unwrap_or(NOTHING.into()),
         ]);
     }
-    printer.table(&["Device idle between", "Count", "Total", "Max", "Mostly for", "Where"], rows)
+    let cause = Heading::words("Mostly for").with(Priority::High);
+    printer.table(
+        "Device idle between",
+        &[COUNT, Heading::figures("Total"), MAX, cause, WHERE],
+        rows,
+    )
 }
 
 pub fn findings(report: &FullReport, printer: &mut Printer<impl Write>) -> io::Result<()> {
@@ -137,5 +145,5 @@ pub fn wait_table(
             rows.push(row(name, nanos));
         }
     }
-    printer.whole_table(&["Host blocked for", "Time", "Share"], rows)
+    printer.whole_table("Host blocked for", &["Time", "Share"].map(Heading::figures), rows)
 }

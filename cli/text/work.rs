@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use urtick_trace::report::{FullLine, FullReport};
 
 use super::columns::{Column, DURATIONS, PHASES, PLACE, TOTALS};
+use super::heading::Heading;
 use super::printer::Printer;
 use super::short_names::{MIN_NAME_WIDTH, ShortNames};
 
@@ -34,8 +35,7 @@ pub fn line_table<'l>(
     names: &ShortNames<'_>,
     printer: &mut Printer<impl Write>,
 ) -> io::Result<()> {
-    let mut headings = vec![title];
-    headings.extend(columns.iter().map(|column| column.heading));
+    let headings: Vec<Heading> = columns.iter().map(|column| column.heading).collect();
 
     let mut rows = Vec::new();
     for line in lines {
@@ -43,7 +43,7 @@ pub fn line_table<'l>(
         cells.extend(columns.iter().map(|column| (column.cell)(line)));
         rows.push(cells);
     }
-    printer.table(&headings, rows)
+    printer.table(title, &headings, rows)
 }
 
 /// Writes the totals and the durations of some lines, in one table if the terminal has room.
