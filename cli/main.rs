@@ -16,6 +16,7 @@ mod install;
 mod libraries;
 mod manual;
 mod output;
+mod program;
 mod progress;
 mod report;
 mod run;

@@ -5,17 +5,16 @@
 //! | NVTX, Kokkos, ITT | a variable that holds one library. If the user has set that, it stays. |
 //! | roctx | nothing, so the library is preloaded, and passes each call on |
 
-use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use urtick_trace::options::value_of;
 use urtick_trace::range::LIBRARY;
 
 use super::{Environment, say};
+use crate::program::{Linking, ProgramFile, command_file};
 
 const NVTX: &str = "NVTX_INJECTION64_PATH";
 const ITT: &str = "INTEL_LIBITTNOTIFY64";
@@ -88,26 +87,12 @@ fn append_to_list(variable: &str, entry: &OsStr) -> OsString {
     entries.join(OsStr::new(":"))
 }
 
-/// The shared libraries that a program starts with. A script has none, nor has any program if there
-/// is no `ldd`.
-fn linked_libraries(program: &OsStr) -> Vec<PathBuf> {
-    let listing =
-        find_program(program).and_then(|path| Command::new("ldd").arg(path).output().ok());
-    let listing = listing.map(|output| output.stdout).unwrap_or_default();
-    // A line is `NAME => PATH (ADDRESS)`.
-    let path_in = |line: &str| Some(line.split_once(" => ")?.1.rsplit_once(" (")?.0.into());
-    String::from_utf8_lossy(&listing).lines().filter_map(path_in).collect()
-}
-
-/// The absolute path of the file that a shell would run.
-fn find_program(program: &OsStr) -> Option<PathBuf> {
-    let found = if program.as_bytes().contains(&b'/') {
-        program.into()
-    } else {
-        let folders = env::var_os("PATH")?;
-        env::split_paths(&folders).map(|folder| folder.join(program)).find(|path| path.is_file())?
-    };
-    found.canonicalize().ok()
+/// The shared libraries that a program starts with. A script has none, nor has a file that cannot be
+/// run, whose error comes when it is started.
+fn linked_libraries(name: &OsStr) -> Vec<PathBuf> {
+    let program = command_file(name.as_ref()).and_then(|path| ProgramFile::read_native(&path).ok());
+    let linking = program.and_then(|program| Linking::of(&program).ok());
+    linking.unwrap_or_default().found
 }
 
 fn has_in_name(path: &Path, part: &str) -> bool {

@@ -126,6 +126,26 @@ fn the_library_for_ranges_is_attached_only_while_tracing_and_is_not_preloaded_fo
 }
 
 #[test]
+fn the_library_for_ranges_is_preloaded_into_a_program_on_the_path_that_links_roctx() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("roctx.c"), "void roctxRangePop(void) {}\n").unwrap();
+    let source = r#"
+        #include <stdio.h>
+        #include <stdlib.h>
+        int main(void) { printf("%s", getenv("LD_PRELOAD")); }"#;
+    fs::write(dir.path().join("app.c"), source).unwrap();
+    let compile =
+        |flags: &str| succeeds(Command::new("cc").args(flags.split(' ')).current_dir(&dir));
+    compile("-shared roctx.c -o libroctx64.so");
+    compile("app.c -o app -L. -Wl,--no-as-needed,-rpath,$ORIGIN -lroctx64");
+
+    // This `PATH` has no `ldd`.
+    let preloaded = succeeds(traced_run(&dir, &["app"]).env("PATH", dir.path())).stdout;
+
+    assert_contains(&preloaded, "/liburtick_ranges.so");
+}
+
+#[test]
 fn a_capture_that_cannot_work_is_refused_before_the_program_starts() {
     let dir = tempfile::tempdir().unwrap();
     let refusal = |status, options: &[&str], delay: &str| {

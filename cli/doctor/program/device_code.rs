@@ -3,14 +3,34 @@
 //! There is one section for each kind of device, with the binaries for it one after the other.
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::PathBuf;
 
-use object::{Object, ObjectSection};
+use anyhow::{Context, Result};
+use object::{Object, ObjectSection, ReadCache};
 use urtick_cuda::targets::{self, Target};
+
+use crate::program::{DAMAGED, ProgramFile};
 
 /// How those sections' names begin. The rest is the kind of device, such as `nvptx64`.
 const SECTION_PREFIX: &str = "__CLANG_OFFLOAD_BUNDLE__sycl-";
 /// How a binary begins that was compiled with `--offload-compress`.
 const ZSTD_MAGIC: &[u8] = &[0x28, 0xB5, 0x2F, 0xFD];
+
+/// A program or a library, and its device code, which may be empty.
+pub struct FileWithCode {
+    pub path: PathBuf,
+    pub device_code: DeviceCode,
+}
+
+impl FileWithCode {
+    pub fn of(file: &ProgramFile) -> Result<Self> {
+        // Only the sections with device code are read, because a library can have gigabytes.
+        let data = &ReadCache::new(File::open(&file.path)?);
+        let elf = object::File::parse(data).context(DAMAGED)?;
+        Ok(Self { path: file.path.clone(), device_code: DeviceCode::of(&elf).context(DAMAGED)? })
+    }
+}
 
 /// The targets that a file has code for. A vendor's is `None` if there is no code for its GPUs, and
 /// empty if the code does not say what it is for.
@@ -26,7 +46,7 @@ pub struct DeviceCode {
 }
 
 impl DeviceCode {
-    pub fn of<'data>(file: &impl Object<'data>) -> anyhow::Result<Self> {
+    fn of<'data>(file: &impl Object<'data>) -> Result<Self> {
         let mut code = Self::default();
         for section in file.sections() {
             let Some(kind) = section.name()?.strip_prefix(SECTION_PREFIX) else { continue };

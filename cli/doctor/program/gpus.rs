@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use urtick_cuda::targets::{Target, parse_version};
 
-use super::device_code::DeviceCode;
-use super::file::ProgramFile;
+use super::device_code::{DeviceCode, FileWithCode};
 use crate::backend::BackendChoice;
 use crate::doctor::Diagnosis;
 use crate::doctor::drivers::gpu_platforms;
+use crate::program::ProgramFile;
 
 /// A model of GPU that is present.
 #[derive(PartialEq)]
@@ -40,11 +40,11 @@ impl Fit {
     }
 }
 
-pub fn check(program: &ProgramFile, libraries: &[PathBuf]) -> Vec<Diagnosis> {
+pub fn check(program: &FileWithCode, libraries: &[PathBuf]) -> Vec<Diagnosis> {
     // A library that the dynamic linker has loaded but that cannot be read is the vDSO.
-    let libraries: Vec<ProgramFile> =
-        libraries.iter().filter_map(|path| ProgramFile::read(path).ok()).collect();
-    let mut files: Vec<&ProgramFile> = [program].into_iter().chain(&libraries).collect();
+    let read = |path: &PathBuf| FileWithCode::of(&ProgramFile::read(path).ok()?).ok();
+    let libraries: Vec<FileWithCode> = libraries.iter().filter_map(read).collect();
+    let mut files: Vec<&FileWithCode> = [program].into_iter().chain(&libraries).collect();
     files.retain(|file| !file.device_code.is_empty());
     if files.is_empty() {
         return vec![Diagnosis::doubt(
@@ -54,7 +54,7 @@ pub fn check(program: &ProgramFile, libraries: &[PathBuf]) -> Vec<Diagnosis> {
     }
 
     let gpus = present_gpus();
-    let may_run = |file: &ProgramFile| gpus.iter().any(|gpu| gpu.fit(&file.device_code).may_run());
+    let may_run = |file: &FileWithCode| gpus.iter().any(|gpu| gpu.fit(&file.device_code).may_run());
     let mut diagnoses = Vec::new();
     for file in &files {
         // A program need not use a library's kernels, unless it has no others to use.

@@ -2,17 +2,15 @@
 //! libsycl, and that it has code for the GPUs that are present. The program is never started.
 
 mod device_code;
-mod file;
 mod gpus;
-mod linking;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use self::file::ProgramFile;
-use self::linking::Linking;
+use self::device_code::FileWithCode;
 use super::{Diagnosis, oneapi};
+use crate::program::{Linking, ProgramFile, command_file};
 
 /// The names of oneAPI's libraries, less their versions. `-fpreview-breaking-changes` links the second.
 const LIBSYCL: [&str; 2] = ["libsycl.so", "libsycl-preview.so"];
@@ -20,7 +18,12 @@ const LOADER: &str = "libur_loader.so";
 
 /// Fails if `name` is no program or shared library of this machine's.
 pub fn check(name: &Path) -> Result<Vec<Diagnosis>> {
-    let program = ProgramFile::find(name).with_context(|| format!("cannot check {name:?}"))?;
+    // Unlike in a shell, a file in the working folder needs no `./`.
+    let path = if name.exists() { None } else { command_file(name) };
+    let cannot_check = || format!("cannot check {name:?}");
+    let program = ProgramFile::read_native(path.as_deref().unwrap_or(name));
+    let program = program.with_context(cannot_check)?;
+    let with_code = FileWithCode::of(&program).with_context(cannot_check)?;
     let linking = Linking::of(&program)?;
 
     let mut diagnoses = Vec::new();
@@ -52,6 +55,6 @@ pub fn check(name: &Path) -> Result<Vec<Diagnosis>> {
         return Ok(diagnoses);
     }
 
-    diagnoses.extend(gpus::check(&program, &linking.found));
+    diagnoses.extend(gpus::check(&with_code, &linking.found));
     Ok(diagnoses)
 }

@@ -1,4 +1,4 @@
-//! Finds the file of a program or library, and reads what the checks need from its ELF.
+//! Reads from the ELF of a program or library what it takes to load it.
 
 use std::env;
 use std::ffi::OsStr;
@@ -7,13 +7,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::unistd::{AccessFlags, access};
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Architecture, Endianness, FileKind, Object, ObjectKind, ReadCache, ReadRef};
 
-use super::device_code::DeviceCode;
+use super::search::is_executable;
 
-const DAMAGED: &str = "it is cut short or damaged";
+/// What an error says of a file whose ELF cannot be parsed.
+pub const DAMAGED: &str = "it is cut short or damaged";
 
 /// A program or a shared library.
 pub struct ProgramFile {
@@ -24,15 +24,13 @@ pub struct ProgramFile {
     pub is_static: bool,
     /// Whether it is a program that this user may not execute.
     pub lacks_permission: bool,
-    pub device_code: DeviceCode,
     architecture: Architecture,
 }
 
 impl ProgramFile {
-    /// Reads the user's program, which must be for this machine's processor. A bare name that is no
-    /// file here is looked for on the `PATH`.
-    pub fn find(name: &Path) -> Result<Self> {
-        let program = Self::read(&on_path(name).unwrap_or_else(|| name.to_owned()))?;
+    /// Reads the user's program, which must be for this machine's processor.
+    pub fn read_native(path: &Path) -> Result<Self> {
+        let program = Self::read(path)?;
         let own = Self::own()?.architecture;
         let other = program.architecture;
         ensure!(other == own, "it is for {other:?} processors, and this machine has {own:?}");
@@ -71,20 +69,11 @@ impl ProgramFile {
             }
         }
         Ok(Self {
-            lacks_permission: interpreter.is_some() && access(&path, AccessFlags::X_OK).is_err(),
+            lacks_permission: interpreter.is_some() && !is_executable(&path),
             interpreter,
             is_static,
-            device_code: DeviceCode::of(&elf).context(DAMAGED)?,
             architecture: elf.architecture(),
             path,
         })
     }
-}
-
-fn on_path(name: &Path) -> Option<PathBuf> {
-    if name.exists() || name.as_os_str().as_bytes().contains(&b'/') {
-        return None;
-    }
-    let folders = env::var_os("PATH")?;
-    env::split_paths(&folders).map(|folder| folder.join(name)).find(|path| path.is_file())
 }
