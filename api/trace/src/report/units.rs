@@ -10,20 +10,20 @@ pub fn bytes(count: u64) -> String {
     scaled(count, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"])
 }
 
-/// Writes `count` in the largest of `units` that it reaches. Each unit is `step` times the one
-/// before.
+/// Writes `count` in the largest of `units` that it reaches once it is rounded. Each unit is `step`
+/// times the one before.
 fn scaled(count: u64, step: f64, units: &[&str]) -> String {
-    let count = count as f64;
-    let size_of_unit = |index: usize| step.powi(index as i32);
+    let value_in = |unit: usize| count as f64 / step.powi(unit as i32);
     let mut unit = 0;
-    while unit + 1 < units.len() && count >= size_of_unit(unit + 1) {
+    while unit + 1 < units.len() && value_in(unit).round() >= step {
         unit += 1;
     }
 
-    let value = count / size_of_unit(unit);
-    let decimals = if unit == 0 || value >= 100.0 {
+    let value = value_in(unit);
+    // From these values on, more decimals would give 100.0 and 10.00.
+    let decimals = if unit == 0 || value >= 99.95 {
         0
-    } else if value >= 10.0 {
+    } else if value >= 9.995 {
         1
     } else {
         2
@@ -43,5 +43,13 @@ mod tests {
         assert_eq!(time(5_000_000_000_000), "5000 s");
         assert_eq!(bytes(1023), "1023 B");
         assert_eq!(bytes(256 << 20), "256 MiB");
+    }
+
+    #[test]
+    fn a_figure_that_rounds_up_gains_no_digit() {
+        assert_eq!([time(9_994_000), time(9_996_000)], ["9.99 ms", "10.0 ms"]);
+        assert_eq!([time(99_940_000), time(99_960_000)], ["99.9 ms", "100 ms"]);
+        assert_eq!([time(999_400_000), time(999_600_000)], ["999 ms", "1.00 s"]);
+        assert_eq!(bytes((1 << 20) - 1), "1.00 MiB");
     }
 }

@@ -3,19 +3,21 @@
 /** @import { Site } from "page/model/report.js" */
 
 /**
- * Writes a value in the largest of `units` that it reaches. Each unit is `step` times the previous.
+ * Writes a value in the largest of `units` that it reaches once it is rounded. Each unit is `step`
+ * times the previous.
  * @type {(value: number, step: number, units: string[]) => string}
  */
 function formatScaled(value, step, units) {
   let unit = 0;
-  while (value >= step && unit < units.length - 1) {
+  while (Math.round(value) >= step && unit < units.length - 1) {
     value /= step;
     unit++;
   }
+  // From these values on, more decimals would give 100.0 and 10.00.
   let decimals = 2;
-  if (unit === 0 || value >= 100) {
+  if (unit === 0 || value >= 99.95) {
     decimals = 0;
-  } else if (value >= 10) {
+  } else if (value >= 9.995) {
     decimals = 1;
   }
   return `${value.toFixed(decimals)} ${units[unit]}`;
