@@ -18,9 +18,15 @@ use crate::export::StepFlags;
 use crate::filter::FilterFlags;
 use crate::report::ReportFlags;
 
+/// The end of `--help` and of the manual page.
+const FIRST_STEPS: &str = "To begin, `urtick doctor ./app` says whether a SYCL program will run,\n\
+    and `urtick run -- ./app` runs it and prints the report.\n\n\
+    The manual starts at README.md, which is at the top of the source and of the archive,\n\
+    and in share/doc/urtick of the environment that has the wheel.";
+
 // The first line of `--help` and of the manual page is the package's description.
 #[derive(Parser)]
-#[command(name = "urtick", version, about)]
+#[command(name = "urtick", version, about, after_help = FIRST_STEPS)]
 pub enum Action {
     /// List each back end's devices, or say why it has none
     Devices,

@@ -43,10 +43,10 @@ fn check_clock_source() -> Diagnosis {
             "If profiling is slow, look at what clock_gettime costs here.",
         ),
         slow @ ("hpet" | "acpi_pm" | "jiffies") => Diagnosis::note(
-            format!("the host's clock is {slow}, which is slow to read"),
+            format!("the host's clock source is {slow}, which is slow to read"),
             "Boot with clocksource=tsc if the processor allows.",
         ),
-        fast => Diagnosis::good(format!("the host's clock is {fast}")),
+        fast => Diagnosis::good(format!("the host's clock source is {fast}")),
     }
 }
 

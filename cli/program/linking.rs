@@ -70,7 +70,8 @@ impl Linking {
     }
 }
 
-fn is_one_of(library: &Path, names: &[&str]) -> bool {
+/// Whether a library's file has one of `names`, with any version after it.
+pub fn is_one_of(library: &Path, names: &[&str]) -> bool {
     let file_name = library.file_name().unwrap_or_default().to_string_lossy();
     names.iter().any(|name| file_name.starts_with(name))
 }

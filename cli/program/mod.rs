@@ -5,5 +5,5 @@ mod linking;
 mod search;
 
 pub use file::{DAMAGED, ProgramFile};
-pub use linking::Linking;
+pub use linking::{Linking, is_one_of};
 pub use search::command_file;

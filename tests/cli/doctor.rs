@@ -165,6 +165,7 @@ fn what_keeps_a_program_from_loading_is_named() {
     fs::set_permissions(&program, Permissions::from_mode(0o644)).unwrap();
     let printed = examine(&program);
     assert_contains(&printed, "PROBLEM  it needs \"libsycl.so\", which is not found");
+    assert_contains(&printed, "the lib folder of its compiler's oneAPI release");
     assert_contains(&printed, "PROBLEM  it may not be executed");
 
     assert_contains(&examine(Path::new("sh")), "PROBLEM  it is not linked to libsycl");

@@ -43,6 +43,7 @@ fn each_command_has_a_manual_page_with_its_flags() {
     succeeds(urtick(0).arg("man").arg(&pages));
     let page = |name: &str| std::fs::read_to_string(pages.join(name)).unwrap();
     common::assert_contains(&page("urtick.1"), r"urtick\-doctor(1)");
+    common::assert_contains(&page("urtick.1"), "share/doc/urtick");
     common::assert_contains(&page("urtick-run.1"), r"\-\-capture\-range");
 
     let refused = common::ends_with(1, urtick(0).arg("man").arg(pages.join("urtick.1")));

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use self::device_code::FileWithCode;
 use super::{Diagnosis, oneapi};
-use crate::program::{Linking, ProgramFile, command_file};
+use crate::program::{Linking, ProgramFile, command_file, is_one_of};
 
 /// The names of oneAPI's libraries, less their versions. `-fpreview-breaking-changes` links the second.
 const LIBSYCL: [&str; 2] = ["libsycl.so", "libsycl-preview.so"];
@@ -30,12 +30,7 @@ pub fn check(name: &Path) -> Result<Vec<Diagnosis>> {
     if program.lacks_permission {
         diagnoses.push(Diagnosis::problem("it may not be executed", "Use chmod +x."));
     }
-    for name in &linking.missing {
-        diagnoses.push(Diagnosis::problem(
-            format!("it needs {name:?}, which is not found"),
-            "Add that library's folder to LD_LIBRARY_PATH, as oneAPI's setvars.sh does for its own.",
-        ));
-    }
+    diagnoses.extend(linking.missing.iter().map(|name| missing_library(name)));
     if let Some(complaint) = &linking.complaint {
         diagnoses.push(Diagnosis::problem(
             format!("the dynamic linker says {complaint:?}"),
@@ -57,4 +52,14 @@ pub fn check(name: &Path) -> Result<Vec<Diagnosis>> {
 
     diagnoses.extend(gpus::check(&with_code, &linking.found));
     Ok(diagnoses)
+}
+
+fn missing_library(name: &str) -> Diagnosis {
+    let advice = if is_one_of(name.as_ref(), &LIBSYCL) {
+        "Add the lib folder of its compiler's oneAPI release to LD_LIBRARY_PATH, as setvars.sh does. \
+         Another release's libsycl may have another number."
+    } else {
+        "Add that library's folder to LD_LIBRARY_PATH."
+    };
+    Diagnosis::problem(format!("it needs {name:?}, which is not found"), advice)
 }
