@@ -3,6 +3,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 use std::{env, fs};
 
 use urtick_trace::fact::{Fact, FileStamp, Frame, Module, Stack};
@@ -56,6 +57,25 @@ fn a_path_that_is_no_program_gives_a_note_that_is_safe_to_print() {
     let text = dir.path().join("\u{1b}[2Jtext");
     fs::write(&text, "no program").unwrap();
     assert!(note_on(&text, None).contains(r"\u{1b}[2Jtext has changed"));
+}
+
+#[test]
+fn a_file_whose_time_was_cut_to_whole_seconds_is_still_known() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("app");
+    let size = fs::copy("/bin/sh", &path).unwrap();
+    let changed = |recorded: (i64, i64), (seconds, nanos): (u64, u32)| {
+        let time = UNIX_EPOCH + Duration::new(seconds, nanos);
+        fs::File::open(&path).unwrap().set_modified(time).unwrap();
+        let stamp = FileStamp { size, modified: recorded };
+        note_on(&path, Some(stamp)).contains("has changed since the run")
+    };
+
+    // The cut copy may be the one that is read, or the one that ran.
+    assert!(!changed((1000, 500), (1000, 0)));
+    assert!(!changed((1000, 0), (1000, 500)));
+    assert!(changed((1000, 500), (1001, 0)));
+    assert!(changed((1000, 500), (1000, 501)));
 }
 
 #[test]

@@ -73,7 +73,9 @@ impl Binary {
         let cache = ReadCache::new(File::open(path).map_err(|_| Mismatch::Unreadable)?);
         let object = object::File::parse(&cache).map_err(|_| Mismatch::Changed)?;
         let is_same_file = if identity.build_id.is_empty() {
-            identity.file_stamp == Some(FileStamp::from(&metadata))
+            identity
+                .file_stamp
+                .is_some_and(|recorded| stamp_matches(FileStamp::from(&metadata), recorded))
         } else {
             object.build_id() == Ok(Some(&identity.build_id))
         };
@@ -141,4 +143,12 @@ fn copy_in(dir: &Path, original: &Path) -> Option<PathBuf> {
     let copy = dir.join(original.file_name()?);
     let target = copy.canonicalize().ok()?;
     (original.canonicalize().ok() != Some(target)).then_some(copy)
+}
+
+/// Whether a file has the recorded size and time. If either time has no fraction, only the seconds
+/// are compared: `tar`, `scp -p` and some file systems keep no more.
+fn stamp_matches(file: FileStamp, recorded: FileStamp) -> bool {
+    let in_whole_seconds =
+        |stamp: FileStamp| FileStamp { modified: (stamp.modified.0, 0), ..stamp };
+    file == recorded || file == in_whole_seconds(recorded) || in_whole_seconds(file) == recorded
 }
