@@ -1,7 +1,7 @@
 //! The columns of the tables of work, and how a figure that is only a bound is marked.
 
 use urtick_trace::read::Bound;
-use urtick_trace::report::{FullLine, bytes, time};
+use urtick_trace::report::{FullLine, Resources, bytes, time};
 
 use super::heading::{BANDWIDTH, COUNT, Heading, MAX, MEDIAN, Priority, WHERE};
 
@@ -34,6 +34,12 @@ pub const AT_A_GLANCE: &[Column] = &[
     Column { heading: MEDIAN, cell: |line| time_of_one(line, line.median_ns) },
     Column { heading: MAX, cell: |line| time_of_one(line, line.max_ns) },
     Column { heading: Heading::figures("Occupancy").with(Priority::Medium), cell: occupancy_cell },
+    Column {
+        heading: Heading::figures("With grid").with(Priority::Medium),
+        cell: |line| {
+            line.resources.as_ref().and_then(lower_grid_occupancy).unwrap_or(NOTHING.into())
+        },
+    },
 ];
 
 pub const PLACE: &[Column] =
@@ -80,6 +86,12 @@ fn share_cell(line: &FullLine) -> String {
 fn occupancy_cell(line: &FullLine) -> String {
     let occupancy = line.resources.as_ref().and_then(|resources| resources.occupancy);
     occupancy.map_or(NOTHING.into(), |part| percent(part.into()))
+}
+
+/// The occupancy that a kernel's grid allows, if that is less than its theoretical occupancy.
+pub fn lower_grid_occupancy(kernel: &Resources) -> Option<String> {
+    let lower = kernel.grid_occupancy.filter(|_| kernel.grid_occupancy < kernel.occupancy);
+    lower.map(|part| percent(part.into()))
 }
 
 fn bytes_cell(line: &FullLine) -> String {

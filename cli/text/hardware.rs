@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use urtick_trace::report::{FullReport, Power, Resources, bytes, time};
 
-use super::columns::{NOTHING, percent};
+use super::columns::{NOTHING, lower_grid_occupancy, percent};
 use super::heading::Heading;
 use super::printer::{Cells, Printer};
 use super::short_names::ShortNames;
@@ -15,10 +15,7 @@ type OptionalColumn<T> = (&'static str, fn(&T) -> Option<String>);
 const KERNEL_COLUMNS: &[OptionalColumn<Resources>] = &[
     ("Occupancy", |it| it.occupancy.map(|part| percent(part.into()))),
     ("Limit", |it| it.occupancy_limit.map(|limit| limit.title().into())),
-    ("With grid", |it| {
-        let lower = it.grid_occupancy.filter(|_| it.grid_occupancy < it.occupancy);
-        lower.map(|part| percent(part.into()))
-    }),
+    ("With grid", lower_grid_occupancy),
     ("Registers", |it| it.registers.map(|count| count.to_string())),
     ("Local", |it| it.local_memory.and_then(nonzero_bytes)),
     ("Spills", |it| it.private_memory.and_then(nonzero_bytes)),

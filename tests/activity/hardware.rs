@@ -97,6 +97,9 @@ fn a_trace_has_power_clocks_and_occupancy(dir: &Path) {
         let text = succeeds_quietly(common::urtick(0).args(["report", "--all"]).arg(&dir));
         assert_contains(&text, "1980 MHz");
         assert_contains(&text, "group size");
+        // The launch is too small for the device, which the brief report must not hide.
+        let brief = succeeds_quietly(common::urtick(0).arg("report").arg(&dir));
+        assert_contains(&brief, "Occupancy With grid");
     }
 }
 
