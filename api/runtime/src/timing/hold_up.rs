@@ -9,8 +9,8 @@
 //! | in the call, after the work has left | none, while the work outlasts it | cannot be told from the row above |
 //! | before the end marker has left | idle time, if the work ended first | left in, and marked |
 //!
-//! So work is taken to have left by the time that its call usually returns, which never makes a
-//! duration short. A call that blocks, as a copy of pageable memory does, looks the same but is normal.
+//! So work is taken to have left by the time that its call usually returns, so that a long hold-up
+//! never makes a duration short. A call that blocks, as a copy of pageable memory does, looks the same but is normal.
 
 use urtick_driver::HostTime;
 
@@ -19,7 +19,7 @@ use super::clock::MAX_MARKER_LATENCY;
 use super::{Accuracy, Content, Nanos, host_time, nanos};
 
 /// How much longer than usual a launch call may take before its kernel is taken to have left earlier.
-/// A hold-up can make a duration short by at most this.
+/// A hold-up can make a duration short by this, and by as much as the call was faster than usual.
 const LAUNCH_VARIATION: Nanos = 750;
 /// The most that one launch changes the usual length of the call.
 const MAX_ADJUSTMENT: Nanos = 250;
@@ -68,8 +68,11 @@ impl UsualLaunch {
             let excess = &mut self.excess[usize::from(shares_start)];
             usual += *excess;
             if length < calibration.launch_call + MAX_USUAL_EXCESS {
-                // Small steps make this follow the median, which hold-ups do not move.
-                *excess += ((length - usual) / 4).clamp(-MAX_ADJUSTMENT, MAX_ADJUSTMENT);
+                // Small steps keep this near the median, which hold-ups do not move. It rises more slowly
+                // than it falls, because a length that is too high makes a held-up kernel short.
+                let step =
+                    if length > usual { (length - usual) / 12 } else { (length - usual) / 4 };
+                *excess += step.clamp(-MAX_ADJUSTMENT, MAX_ADJUSTMENT);
             }
         }
         // A call that was plainly held up may otherwise have been a fast one, and gets no allowance.

@@ -76,6 +76,19 @@ fn launches_that_are_all_slower_than_the_calibrations_become_usual() {
 }
 
 #[test]
+fn a_few_slow_launches_do_not_make_a_held_up_kernel_after_them_short() {
+    let fixture = Fixture::new(STEADY, Durations::Corrected);
+    let queue = fixture.queue(QueueKind::PROFILING);
+    for _ in 0..8 {
+        fixture.world.hold_up(Call::Launch, 0, Moment::BeforeEffect, 2 * MICRO);
+        fixture.spin(&queue, 50 * MICRO, &[]).excess();
+    }
+    fixture.world.hold_up(Call::Launch, 0, Moment::AfterEffect, 3 * MICRO);
+    let excess = fixture.spin(&queue, 50 * MICRO, &[]).excess();
+    assert!(excess > -3 * MICRO / 2, "{excess}");
+}
+
+#[test]
 fn a_start_that_is_read_while_a_held_up_kernel_runs_does_not_shorten_it() {
     let fixture = Fixture::new(STEADY, Durations::Corrected);
     let queue = fixture.queue(QueueKind::PROFILING);
