@@ -66,6 +66,7 @@ fn prepare_checkout(commit: &str, checkout: &Path) -> Result<()> {
 fn build_benchmark(checkout: &Path) -> Result<PathBuf> {
     let mut build = cargo(checkout);
     build.args(["bench", "--no-run", "--package", "urtick-bench", "--bench", "host"]);
+    build.arg("--no-default-features");
     build.arg("--message-format=json-render-diagnostics");
     // In a shared target folder, cargo could take one checkout's crates for the other's.
     build.arg("--target-dir").arg(checkout.join("target"));

@@ -85,6 +85,7 @@ impl AdapterWorkloads {
                 let pauses = (0..CLOCK_SAMPLES).map(|sample| sample * PAUSE_STEP);
                 Ok(pauses.map(|pause| self.clock_error(pause)).collect())
             }
+            #[cfg(feature = "images")]
             ["image", ref rest @ ..] => Ok(vec![super::images::run(&self.adapter().rig, rest)?]),
             _ => self.common.run(name),
         }

@@ -12,6 +12,7 @@
 //! A `SUBMISSION` is `launch`, `event`, `two-markers` or `tag`. A `STATE` is `busy` or `idle`.
 
 mod adapter_only;
+#[cfg(feature = "images")]
 mod images;
 
 use std::hint::black_box;
