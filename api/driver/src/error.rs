@@ -4,6 +4,7 @@
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// What went wrong, for programs to act on.
+// A new kind goes last, so that the others keep their numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -49,6 +50,8 @@ pub enum ErrorKind {
     Unsupported,
     /// The device has failed, as after a kernel's fault, and runs no more work.
     DeviceLost,
+    /// The vendor's driver failed in a way that no other kind names.
+    Driver,
     /// The command or call is not possible while its queue is being captured.
     NotCapturable,
     /// The queue is not being captured, or its capture was begun on another queue.
@@ -59,9 +62,9 @@ pub enum ErrorKind {
     CapturesMerged,
     /// The event's command has only been captured, and will not run until its graph is launched.
     CapturedEvent,
-    /// The vendor's driver failed in a way that no other kind names.
-    Driver,
 }
+
+const _: () = assert!(ErrorKind::Driver as u32 == 21, "released kinds keep their numbers");
 
 /// An error, with a message that names its cause.
 // The box makes an error one word, so that a `Result` on the path of every launch stays in registers.

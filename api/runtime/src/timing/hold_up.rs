@@ -9,8 +9,9 @@
 //! | in the call, after the work has left | none, while the work outlasts it | cannot be told from the row above |
 //! | before the end marker has left | idle time, if the work ended first | left in, and marked |
 //!
-//! So work is taken to have left by the time that its call usually returns, so that a long hold-up
-//! never makes a duration short. A call that blocks, as a copy of pageable memory does, looks the same but is normal.
+//! So work is taken to have left by the time that its call usually returns, and a long hold-up never
+//! makes a duration short. A call that blocks, as a copy of pageable memory does, looks the same but is
+//! normal.
 
 use urtick_driver::HostTime;
 

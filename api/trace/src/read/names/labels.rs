@@ -1,5 +1,7 @@
 //! Labels: the names under which slices are counted together.
 
+use std::panic::RefUnwindSafe;
+
 use rustc_hash::FxHashMap;
 
 use super::demangle::demangle;
@@ -53,6 +55,12 @@ pub struct Labels {
     /// The index of each label of [`for_semaphore`](Self::for_semaphore).
     semaphores: FxHashMap<SemaphoreUse, u32>,
 }
+
+// Programs share the labels of a run between threads.
+const _: () = {
+    const fn assert_shareable<T: Send + Sync + RefUnwindSafe>() {}
+    assert_shareable::<Labels>();
+};
 
 impl Labels {
     /// The telling part of a label's name, which no other label of the run has. It is safe to print,

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use addr2line::Loader;
 use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
@@ -50,8 +51,9 @@ pub(super) struct Binary {
     path: PathBuf,
     /// The addresses and the symbol of each function, sorted by address.
     functions: Vec<(Range<u64>, Box<str>)>,
-    /// Read on first need. `Some(None)` if it cannot be read.
-    debug_info: Option<Option<Loader>>,
+    /// Read on first need. `Some(None)` if it cannot be read. A `Loader` is not `Sync`, and the mutex
+    /// keeps the public `Labels` so.
+    debug_info: Option<Option<Mutex<Loader>>>,
 }
 
 impl Binary {
@@ -121,8 +123,8 @@ impl Binary {
     }
 
     fn debug_frames_at(&mut self, address: u64) -> Option<Vec<SourceFrame>> {
-        let loader =
-            self.debug_info.get_or_insert_with(|| Loader::new(&self.path).ok()).as_ref()?;
+        let load = || Loader::new(&self.path).ok().map(Mutex::new);
+        let loader = self.debug_info.get_or_insert_with(load).as_mut()?.get_mut().ok()?;
         let mut found = loader.find_frames(address).ok()?;
         let mut frames = Vec::new();
         while let Some(frame) = found.next().ok()? {
