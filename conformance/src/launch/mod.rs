@@ -79,25 +79,10 @@ impl<'a> Launch<'a> {
 
     /// Submits the launch through the release's entry point, and gives the result code.
     pub fn call(self, after: &[&Event], event: *mut ur_event_handle_t) -> ur_result_t {
-        let wait_list = handles::wait_list(after);
-        if has!(urEnqueueKernelLaunch_2025_2) {
-            self.call_2025_2(&wait_list, event)
-        } else if has!(urEnqueueKernelLaunch) {
-            self.call_2025_3(&wait_list, event)
-        } else if has!(urEnqueueKernelLaunch_2026_0) && !self.with_arguments {
-            self.call_2026_0(&wait_list, event)
-        } else {
-            self.call_with_arguments(&wait_list, event)
-        }
-    }
-
-    fn call_2025_2(
-        self,
-        wait_list: &[ur_event_handle_t],
-        event: *mut ur_event_handle_t,
-    ) -> ur_result_t {
+        let wait_list = &handles::wait_list(after)[..];
+        // The entry points differ only in what comes between the range and the wait list.
         macro_rules! launch {
-            ($function:ident($($property_argument:expr),*)) => {
+            ($function:ident($($between:expr),*)) => {
                 call!($function(
                     self.queue.0,
                     self.kernel.0,
@@ -105,87 +90,33 @@ impl<'a> Launch<'a> {
                     first(self.offset),
                     first(self.global),
                     first(self.group),
-                    $($property_argument,)*
+                    $($between,)*
                     wait_list.len() as u32,
                     first(wait_list),
                     event
                 ))
             };
         }
-        // The properties have other names in 2025.2, and the same layout.
-        let properties = self.property_list();
-        match properties.len() as u32 {
-            0 => launch!(urEnqueueKernelLaunch_2025_2()),
-            1 if self.cooperative => launch!(urEnqueueCooperativeKernelLaunchExp()),
-            count => launch!(urEnqueueKernelLaunchCustomExp(count, first(&properties).cast())),
-        }
-    }
-
-    fn call_2025_3(
-        self,
-        wait_list: &[ur_event_handle_t],
-        event: *mut ur_event_handle_t,
-    ) -> ur_result_t {
-        let properties = self.property_list();
-        call!(urEnqueueKernelLaunch(
-            self.queue.0,
-            self.kernel.0,
-            self.dimensions,
-            first(self.offset),
-            first(self.global),
-            first(self.group),
-            properties.len() as u32,
-            first(&properties),
-            wait_list.len() as u32,
-            first(wait_list),
-            event
-        ))
-    }
-
-    fn call_2026_0(
-        self,
-        wait_list: &[ur_event_handle_t],
-        event: *mut ur_event_handle_t,
-    ) -> ur_result_t {
-        self.with_property_chain(|properties| {
-            call!(urEnqueueKernelLaunch_2026_0(
-                self.queue.0,
-                self.kernel.0,
-                self.dimensions,
-                first(self.offset),
-                first(self.global),
-                first(self.group),
-                properties,
-                wait_list.len() as u32,
-                first(wait_list),
-                event
-            ))
-        })
-    }
-
-    fn call_with_arguments(
-        self,
-        wait_list: &[ur_event_handle_t],
-        event: *mut ur_event_handle_t,
-    ) -> ur_result_t {
-        self.with_property_chain(|properties| {
-            self.kernel.describe(|argument_count, arguments| {
-                call!(urEnqueueKernelLaunchWithArgsExp(
-                    self.queue.0,
-                    self.kernel.0,
-                    self.dimensions,
-                    first(self.offset),
-                    first(self.global),
-                    first(self.group),
-                    argument_count,
-                    arguments,
-                    properties,
-                    wait_list.len() as u32,
-                    first(wait_list),
-                    event
-                ))
+        if has!(urEnqueueKernelLaunch_2025_2) {
+            // The properties have other names in 2025.2, and the same layout.
+            let properties = self.property_list();
+            match properties.len() as u32 {
+                0 => launch!(urEnqueueKernelLaunch_2025_2()),
+                1 if self.cooperative => launch!(urEnqueueCooperativeKernelLaunchExp()),
+                count => launch!(urEnqueueKernelLaunchCustomExp(count, first(&properties).cast())),
+            }
+        } else if has!(urEnqueueKernelLaunch) {
+            let properties = self.property_list();
+            launch!(urEnqueueKernelLaunch(properties.len() as u32, first(&properties)))
+        } else if has!(urEnqueueKernelLaunch_2026_0) && !self.with_arguments {
+            self.with_property_chain(|properties| launch!(urEnqueueKernelLaunch_2026_0(properties)))
+        } else {
+            self.with_property_chain(|properties| {
+                self.kernel.describe(|count, arguments| {
+                    launch!(urEnqueueKernelLaunchWithArgsExp(count, arguments, properties))
+                })
             })
-        })
+        }
     }
 
     /// The launch's properties as an array, which is how 2025.3 takes them.
