@@ -47,7 +47,7 @@ pub mod report;
 
 pub use append::append_facts;
 pub use options::{Clock, FullLevel, Level, Options, Timer};
-pub use recorder::Recorder;
+pub use recorder::{CallRecord, Recorder};
 
 /// Why a trace cannot be written or read. The message names the cause.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -1,5 +1,6 @@
 //! Collects records in a bounded buffer, from which one thread appends them to a file.
 
+mod buffer;
 mod summarize;
 
 use std::fmt;
@@ -16,6 +17,8 @@ use crate::frame::{self, HEADER};
 use crate::range::RangeFact;
 use crate::record::{Process, Record, Sync};
 use crate::{Error, Result};
+use buffer::Buffer;
+pub use buffer::CallRecord;
 
 /// How long the writer lets records gather before it writes them.
 const WRITE_PERIOD: Duration = Duration::from_millis(50);
@@ -46,8 +49,8 @@ pub struct Recorder {
 /// What the writer thread shares with the threads that push records.
 #[derive(Default)]
 struct State {
-    /// Encoded records that the writer thread has not taken yet.
-    buffer: Vec<u8>,
+    /// The records that the writer thread has not taken yet.
+    buffer: Buffer,
     /// How many records were dropped since the writer thread last took the buffer.
     dropped: u64,
     /// How many flushes have been asked for.
@@ -66,11 +69,11 @@ impl State {
 
     /// Whether the writer thread may wait for more records before it takes the buffer.
     fn may_gather(&mut self) -> bool {
-        !self.is_urgent() && self.buffer.len() < WRITE_THRESHOLD
+        !self.is_urgent() && self.buffer.size() < WRITE_THRESHOLD
     }
 
     fn has_nothing_to_write(&self) -> bool {
-        self.buffer.is_empty() && self.dropped == 0
+        self.buffer.size() == 0 && self.dropped == 0
     }
 }
 
@@ -98,7 +101,7 @@ impl Recorder {
             Record::Command(_) | Record::Wait(_) | Record::Edge(_) => BUFFER_LIMIT,
             _ => ESSENTIAL_BUFFER_LIMIT,
         };
-        self.push_within(limit, 1, |buffer| frame::encode(record, buffer));
+        self.push_within(limit, 1, |buffer| frame::encode(record, &mut buffer.encoded));
     }
 
     /// Adds a fact, as [`push`](Self::push) does a record.
@@ -117,7 +120,17 @@ impl Recorder {
             Fact::Allocation(_) | Fact::Free(..) => BUFFER_LIMIT,
             Fact::Module(_) | Fact::Stack(_) | Fact::CalledWith(_) => ESSENTIAL_BUFFER_LIMIT,
         };
-        self.push_within(limit, count_in(fact), |buffer| frame::encode_fact(fact, buffer));
+        self.push_within(limit, count_in(fact), |buffer| {
+            frame::encode_fact(fact, &mut buffer.encoded)
+        });
+    }
+
+    /// Adds the record of a call, as [`push`](Self::push) does, at less cost to the calling thread.
+    pub fn push_call(&self, record: CallRecord) {
+        self.push_within(BUFFER_LIMIT, 1, |buffer| {
+            buffer.push_call(record);
+            true
+        });
     }
 
     /// Adds a [`Fact::Command`] and, right before it, the number of the stack that it was called with.
@@ -127,34 +140,35 @@ impl Recorder {
 
     /// Adds a [`Fact::Command`] and, right before it, facts about it. All are kept, or none.
     pub fn push_command_after(&self, about: impl IntoIterator<Item = Fact>, command: &Fact) {
-        self.push_within(BUFFER_LIMIT, count_in(command), |buffer| {
-            let old_length = buffer.len();
-            let was_encoded = about.into_iter().all(|fact| frame::encode_fact(&fact, buffer))
-                && frame::encode_fact(command, buffer);
+        self.push_within(BUFFER_LIMIT, count_in(command), |Buffer { encoded, .. }| {
+            let old_length = encoded.len();
+            let was_encoded = about.into_iter().all(|fact| frame::encode_fact(&fact, encoded))
+                && frame::encode_fact(command, encoded);
             if !was_encoded {
-                buffer.truncate(old_length);
+                encoded.truncate(old_length);
             }
             was_encoded
         });
     }
 
-    /// Encodes into the buffer, or adds `count` to what was dropped.
-    fn push_within(&self, limit: usize, count: u64, encode: impl FnOnce(&mut Vec<u8>) -> bool) {
+    /// Calls `add`, which returns whether it has added to the buffer. If it has not, or the buffer is
+    /// full, `count` records are counted as dropped.
+    fn push_within(&self, limit: usize, count: u64, add: impl FnOnce(&mut Buffer) -> bool) {
         let mut state = self.state.lock();
-        let old_length = state.buffer.len();
-        if state.stopped || old_length >= limit {
+        let old_size = state.buffer.size();
+        if state.stopped || old_size >= limit {
             state.dropped += count;
         } else {
-            let was_encoded = encode(&mut state.buffer);
-            if !was_encoded {
+            let was_added = add(&mut state.buffer);
+            if !was_added {
                 state.dropped += count;
             }
         }
 
         // The writer thread sleeps without a timeout while the buffer is empty.
-        let was_empty = old_length == 0;
+        let was_empty = old_size == 0;
         let crossed_threshold =
-            old_length < WRITE_THRESHOLD && state.buffer.len() >= WRITE_THRESHOLD;
+            old_size < WRITE_THRESHOLD && state.buffer.size() >= WRITE_THRESHOLD;
         if was_empty || crossed_threshold {
             self.wake_writer.notify_one();
         }
@@ -206,7 +220,7 @@ impl Recorder {
         chunk.push(&Record::Sync(first_sync));
 
         // Swapping two buffers keeps the capacity of both, so that `push` seldom allocates.
-        let mut records = Vec::new();
+        let mut records = Buffer::default();
         let mut state = self.state.lock();
         while !state.stopped {
             std::mem::swap(&mut state.buffer, &mut records);
@@ -218,7 +232,7 @@ impl Recorder {
                 if dropped > 0 {
                     chunk.push(&Record::Dropped(dropped));
                 }
-                chunk.append_encoded(&mut records);
+                chunk.append(&mut records);
                 self.write_or_warn(&mut chunk)
             });
 
@@ -230,7 +244,7 @@ impl Recorder {
             self.wait_for_next_chunk(&mut state);
         }
         // Nothing is pushed once the recorder has stopped, so the buffer's memory can go.
-        state.buffer = Vec::new();
+        state.buffer = Buffer::default();
     }
 
     /// Writes a chunk to the file, and returns whether that succeeded.
@@ -291,9 +305,12 @@ impl Chunk {
         frame::encode(record, &mut self.bytes);
     }
 
-    /// Moves records that are already encoded into the chunk.
-    fn append_encoded(&mut self, records: &mut Vec<u8>) {
-        self.bytes.append(records);
+    /// Moves a buffer's records into the chunk.
+    fn append(&mut self, records: &mut Buffer) {
+        let too_large = records.drain_into(&mut self.bytes);
+        if too_large > 0 {
+            self.push(&Record::Dropped(too_large));
+        }
     }
 
     /// Appends the header and the records to a file in one piece, and empties the chunk.

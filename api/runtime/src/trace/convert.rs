@@ -2,9 +2,9 @@
 
 use urtick_driver::activity::PagingKind;
 use urtick_driver::{DeviceInfo, HostTime};
-use urtick_trace::Timer;
 use urtick_trace::fact::{self, Fact};
 use urtick_trace::record::{self, Record};
+use urtick_trace::{CallRecord, Timer};
 
 use crate::queue::observe::facts::{
     Allocated, AllocationId, CallKind, CompletedWork, HostCall, Operation, Purpose, Residence,
@@ -65,8 +65,8 @@ pub(super) fn unusable(device: u32, counts: Unusable) -> Fact {
     Fact::Unusable(fact::Unusable { device, lost, late, incomplete, unknown })
 }
 
-pub(super) fn allocation(device: u32, id: AllocationId, allocated: Allocated) -> Fact {
-    Fact::Allocation(fact::Allocation {
+pub(super) fn allocation(device: u32, id: AllocationId, allocated: Allocated) -> CallRecord {
+    CallRecord::Allocation(fact::Allocation {
         number: id.0,
         call: call(allocated.call),
         stack: allocated.call.stack.map(|stack| stack.0.get()),
@@ -82,8 +82,8 @@ pub(super) fn allocation(device: u32, id: AllocationId, allocated: Allocated) ->
     })
 }
 
-pub(super) fn free(id: AllocationId, freeing: HostCall) -> Fact {
-    Fact::Free(id.0, call(freeing))
+pub(super) fn free(id: AllocationId, freeing: HostCall) -> CallRecord {
+    CallRecord::Free(id.0, call(freeing))
 }
 
 fn accuracy(accuracy: Accuracy) -> fact::Accuracy {
@@ -99,15 +99,18 @@ pub(super) fn edge(waiter: Position, awaited: Position, seen_done: HostTime) -> 
     Record::Edge(record::Edge { place: place(waiter), done: seen_done.0, after: place(awaited) })
 }
 
-pub(super) fn wait(wait: Wait) -> Record {
+pub(super) fn wait(wait: Wait) -> CallRecord {
     let kind = match wait.kind {
         WaitKind::Event => record::WaitKind::Event,
         WaitKind::Queue => record::WaitKind::Queue,
         WaitKind::Device => record::WaitKind::Device,
         WaitKind::Copy => record::WaitKind::Copy,
     };
-    let after = wait.awaited.into_iter().map(place).collect();
-    Record::Wait(record::Wait { call: call(wait.call), kind, after })
+    let after = match *wait.awaited {
+        [only] => [place(only)].into(),
+        _ => wait.awaited.into_iter().map(place).collect(),
+    };
+    CallRecord::Wait(record::Wait { call: call(wait.call), kind, after })
 }
 
 pub(super) fn health(device: u32, stats: &ClockStats) -> record::Health {
@@ -164,7 +167,7 @@ fn memory(residence: Residence) -> record::Memory {
     }
 }
 
-pub(super) fn slow_call(host_call: HostCall, kind: CallKind) -> Fact {
+pub(super) fn slow_call(host_call: HostCall, kind: CallKind) -> CallRecord {
     let kind = match kind {
         CallKind::SetUp => fact::CallKind::SetUp,
         CallKind::TearDown => fact::CallKind::TearDown,
@@ -174,7 +177,7 @@ pub(super) fn slow_call(host_call: HostCall, kind: CallKind) -> Fact {
         CallKind::Allocate => fact::CallKind::Allocate,
         CallKind::Free => fact::CallKind::Free,
     };
-    Fact::AdapterCall(call(host_call), kind)
+    CallRecord::AdapterCall(call(host_call), kind)
 }
 
 /// The fact that tells a semaphore's command from a host task, if the operation is a semaphore's.

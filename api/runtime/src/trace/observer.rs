@@ -153,7 +153,7 @@ impl Observer for DeviceTracer {
     }
 
     fn thread_waited(&self, wait: Wait) {
-        self.tracer.recorder.push(&convert::wait(wait));
+        self.tracer.recorder.push_call(convert::wait(wait));
     }
 
     /// A summary keeps no allocations, and would replace its file for each free during the exit.
@@ -163,16 +163,16 @@ impl Observer for DeviceTracer {
 
     fn memory_allocated(&self, allocated: Allocated) -> AllocationId {
         let id = AllocationId(self.tracer.allocation_count.fetch_add(1, Relaxed));
-        self.tracer.recorder.push_fact(&convert::allocation(self.id, id, allocated));
+        self.tracer.recorder.push_call(convert::allocation(self.id, id, allocated));
         id
     }
 
     fn memory_freed(&self, id: AllocationId, call: HostCall) {
-        self.tracer.recorder.push_fact(&convert::free(id, call));
+        self.tracer.recorder.push_call(convert::free(id, call));
     }
 
     fn slow_call_returned(&self, call: HostCall, kind: CallKind) {
-        self.tracer.recorder.push_fact(&convert::slow_call(call, kind));
+        self.tracer.recorder.push_call(convert::slow_call(call, kind));
     }
 
     fn stream_exposed(&self, stream: StreamId) {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
-use super::{Recorder, State, new_source_id, warn};
+use super::{Buffer, Recorder, State, new_source_id, warn};
 use crate::record::{Process, Sync};
 use crate::summary::Sums;
 
@@ -20,7 +20,8 @@ impl Recorder {
     pub fn summarize(&self, process: Process, first_sync: Sync, read_clocks: impl Fn() -> Sync) {
         let source = new_source_id(first_sync);
         let mut sums = Sums::new(process, first_sync);
-        let mut records = Vec::new();
+        let mut records = Buffer::default();
+        let mut encoded = Vec::new();
         let mut has_warned = false;
         let mut next_save = Instant::now();
 
@@ -32,8 +33,9 @@ impl Recorder {
             let is_due = state.is_urgent() || Instant::now() >= next_save;
 
             MutexGuard::unlocked(&mut state, || {
-                sums.add(&records, dropped);
-                records.clear();
+                let too_large = records.drain_into(&mut encoded);
+                sums.add(&encoded, dropped + too_large);
+                encoded.clear();
                 if !is_due {
                     return;
                 }
@@ -58,6 +60,6 @@ impl Recorder {
                 self.wake_writer.wait_while_until(&mut state, State::may_gather, next_save);
             }
         }
-        state.buffer = Vec::new();
+        state.buffer = Buffer::default();
     }
 }
