@@ -164,6 +164,44 @@ fn a_deferred_event_is_complete_after_a_wait_for_its_queue_with_no_driver_call()
 }
 
 #[test]
+fn a_wait_that_finds_a_deferred_event_done_says_nothing_of_the_next_command() {
+    for keeps_event in [false, true] {
+        let fixture = Fixture::new(STEADY, Durations::Corrected);
+        let queue = deferring_queue(&fixture);
+        let event = launch_deferred(&fixture, &queue, MILLI);
+        fixture.world.skip(10 * MILLI);
+        event.wait().unwrap();
+        assert_eq!(fixture.world.count(Call::Record), 0);
+        let kept = keeps_event.then_some(event);
+
+        let next = fixture.launch(&queue, 500 * MILLI, &[]).unwrap();
+        assert_ne!(next.status().unwrap(), Status::Complete);
+        if let Some(event) = kept {
+            assert_eq!(event.status().unwrap(), Status::Complete);
+        }
+        next.wait().unwrap();
+        assert!(fixture.world.now() >= fixture.world.idle_at());
+    }
+}
+
+#[test]
+fn a_deferred_event_that_was_seen_done_stays_complete_if_its_queue_fails_to_close() {
+    for was_seen_done in [false, true] {
+        let fixture = Fixture::new(STEADY, Durations::Corrected);
+        let queue = deferring_queue(&fixture);
+        let event = launch_deferred(&fixture, &queue, MILLI);
+        fixture.world.skip(10 * MILLI);
+        if was_seen_done {
+            event.wait().unwrap();
+        }
+
+        fixture.world.fail(Call::Synchronize, 1);
+        queue.close();
+        assert_eq!(event.status().ok(), was_seen_done.then_some(Status::Complete));
+    }
+}
+
+#[test]
 fn the_poller_sleeps_although_the_last_entry_has_no_marker() {
     let fixture = Fixture::new(STEADY, Durations::Corrected);
     let queue = deferring_queue(&fixture);

@@ -8,7 +8,7 @@
 //! |---|---|
 //! | any stream gets something else, and nothing refers to the point any more | is forgotten, as if it had had no event. Its number goes to the stream's next entry. |
 //! | any stream gets something else, and the event still exists | gets its marker and its entry just before |
-//! | somebody asks about the command, or waits for it | gets them then |
+//! | somebody asks about the command, or waits for it | gets them then. A wait that finds it done leaves it deferred. |
 //!
 //! Other streams count because streams can share a hardware channel. A late marker would lie behind
 //! their work there, and the event would complete only after that work.
@@ -24,8 +24,8 @@ use super::{List, NewEntry, Timeline, TimelinePoint, Waits};
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use crate::sync::{BriefMutex, Rank};
-use crate::timing::Need;
 use crate::timing::probe::Probe;
+use crate::timing::{Marker, Need};
 
 /// Commands are deferred while a timeline has this much [credit](EventUse::credit).
 const CREDIT_TO_DEFER: u32 = 4;
@@ -87,6 +87,29 @@ struct DeferredCommand<D: Driver> {
     stream: Arc<D::Stream>,
 }
 
+impl<D: Driver> DeferredCommand<D> {
+    fn is_at(&self, timeline: &Arc<Timeline<D>>, number: u64) -> bool {
+        self.point.is_on(timeline) && self.point.number == number
+    }
+
+    /// Records the command's end marker. Returns `None` if the command is found done, and needs none.
+    fn mark_end(&self) -> Result<Option<Arc<Marker<D>>>> {
+        let Timeline { timing, progress, .. } = &*self.point.timeline;
+        let work = progress.last_work();
+        if progress.is_done(work) {
+            return Ok(None);
+        }
+        let driver = &timing.driver;
+        driver.with_relaxed_capture(|| {
+            if !driver.is_captured(&self.stream) && driver.stream_done(&self.stream)? {
+                progress.note_drained(work);
+                return Ok(None);
+            }
+            timing.record_marker(&self.stream, MarkerKind::Order).map(Some)
+        })
+    }
+}
+
 impl<D: Driver> Deferral<D> {
     pub fn new() -> Self {
         Self {
@@ -103,23 +126,10 @@ impl<D: Driver> Deferral<D> {
         latest.as_ref().filter(|_| self.is_deferring.load(Relaxed))
     }
 
-    /// Records the deferred command's marker and appends its entry. Returns whether a marker was needed.
-    /// After an error the command is still deferred.
+    /// Appends the deferred command's entry, given what [`mark_end`](DeferredCommand::mark_end) returned.
     #[cold]
-    fn complete(&self, latest: &mut Option<DeferredCommand<D>>) -> Result<bool> {
-        let Some(DeferredCommand { point, stream }) = latest else { return Ok(false) };
-        let Timeline { timing, progress, .. } = &*point.timeline;
-        let end = timing.driver.with_relaxed_capture(|| {
-            if progress.is_done(progress.last_work()) {
-                return Ok(None);
-            }
-            if !timing.driver.is_captured(stream) && timing.driver.stream_done(stream)? {
-                return Ok(None);
-            }
-            timing.record_marker(stream, MarkerKind::Order).map(Some)
-        })?;
-
-        let has_marker = end.is_some();
+    fn complete(&self, latest: &mut Option<DeferredCommand<D>>, end: Option<Arc<Marker<D>>>) {
+        let Some(DeferredCommand { point, .. }) = latest else { return };
         point.timeline.append(NewEntry {
             point: Some(Arc::clone(point)),
             probe: Probe::untimed(end),
@@ -131,7 +141,6 @@ impl<D: Driver> Deferral<D> {
         });
         *latest = None;
         self.is_deferring.store(false, Release);
-        Ok(has_marker)
     }
 }
 
@@ -169,9 +178,7 @@ impl<D: Driver> Timeline<D> {
             return None;
         }
         deferral.is_deferring.store(true, Relaxed);
-        let is_same_place =
-            |old: &&DeferredCommand<D>| old.point.is_on(self) && old.point.number == number;
-        if let Some(forgotten) = latest.as_ref().filter(is_same_place) {
+        if let Some(forgotten) = latest.as_ref().filter(|old| old.is_at(self, number)) {
             return Some(Arc::clone(&forgotten.point));
         }
         let spare = match latest.take() {
@@ -202,23 +209,24 @@ impl<D: Driver> Timeline<D> {
             deferral.is_deferring.store(false, Release);
             return Ok(());
         }
-        self.force_marker(Arc::clone(&command.point), &mut latest)
+        self.force_marker(&mut latest)
     }
 
-    /// Completes the deferred command at `point`, whose event still exists.
+    /// Completes the deferred command, whose event still exists.
     #[cold]
-    fn force_marker(
-        self: &Arc<Self>,
-        point: Arc<TimelinePoint<D>>,
-        latest: &mut Option<DeferredCommand<D>>,
-    ) -> Result<()> {
-        let is_own = point.is_on(self);
-        let has_marker = match self.timing.deferral.complete(latest) {
-            Ok(has_marker) => has_marker,
+    fn force_marker(self: &Arc<Self>, latest: &mut Option<DeferredCommand<D>>) -> Result<()> {
+        let Some(command) = latest else { return Ok(()) };
+        let is_own = command.point.is_on(self);
+        let end = match command.mark_end() {
+            Ok(end) => end,
             Err(cause) if is_own => return Err(cause),
             // The error goes to the call that needs the marker.
-            Err(_) => false,
+            Err(_) => return Ok(()),
         };
+        let has_marker = end.is_some();
+        let point = Arc::clone(&command.point);
+        self.timing.deferral.complete(latest, end);
+
         let event_use = &point.timeline.event_use;
         if has_marker {
             event_use.lose_all_credit();
@@ -229,7 +237,7 @@ impl<D: Driver> Timeline<D> {
         Ok(())
     }
 
-    /// Makes sure that a point of this timeline has its entry.
+    /// Makes sure that a point of this timeline has its entry. After an error it is still deferred.
     #[inline]
     pub(super) fn need_entry(self: &Arc<Self>, number: u64) -> Result<()> {
         if number <= self.count() {
@@ -237,13 +245,27 @@ impl<D: Driver> Timeline<D> {
         }
         let deferral = &self.timing.deferral;
         let mut latest = deferral.latest.lock();
-        let is_asked_for = |command: &DeferredCommand<D>| {
-            command.point.is_on(self) && command.point.number == number
-        };
-        if deferral.deferred(&latest).is_some_and(is_asked_for) {
-            deferral.complete(&mut latest)?;
+        if let Some(command) = deferral.deferred(&latest).filter(|it| it.is_at(self, number)) {
+            let end = command.mark_end()?;
+            deferral.complete(&mut latest, end);
         }
         Ok(())
+    }
+
+    /// Like [`need_entry`](Self::need_entry), but a command that is found done stays deferred, and then
+    /// this returns true. Its event is most likely dropped next, and the entry is never made.
+    #[inline]
+    pub(super) fn need_entry_unless_done(self: &Arc<Self>, number: u64) -> Result<bool> {
+        if number <= self.count() {
+            return Ok(false);
+        }
+        let deferral = &self.timing.deferral;
+        let mut latest = deferral.latest.lock();
+        if let Some(command) = deferral.deferred(&latest).filter(|it| it.is_at(self, number)) {
+            let Some(end) = command.mark_end()? else { return Ok(true) };
+            deferral.complete(&mut latest, Some(end));
+        }
+        Ok(false)
     }
 
     /// Makes the device let go of this timeline. `close` gets the point of its deferred command, if it

@@ -239,10 +239,14 @@ impl<D: Driver> Timeline<D> {
     ) -> VecDeque<Entry<D>> {
         let mut settling = self.settling.lock();
         let mut list = self.list.lock();
-        if let Err(cause) = outcome {
-            self.failure.get_or_init(|| Failure { first: self.finished() + 1, cause });
-        }
         let count = deferred.map_or(list.count(), |point| point.number);
+        if let Err(cause) = outcome {
+            // A deferred command has no entry to be finished, even if a wait has seen it done.
+            let is_all_done =
+                deferred.is_some() && self.progress.is_done(self.progress.last_work());
+            let last_done = if is_all_done { count } else { self.finished() };
+            self.failure.get_or_init(|| Failure { first: last_done + 1, cause });
+        }
         let mut abandoned = std::mem::take(&mut settling.entries);
         abandoned.extend(std::mem::take(&mut list.entries));
         for point in abandoned.iter().map(|entry| &*entry.point).chain(deferred) {

@@ -61,8 +61,11 @@ impl<D: Driver> Timeline<D> {
         self.query_done_unless_captured(number - 1)
     }
 
-    /// Waits until an entry is finished.
+    /// Waits until an entry is finished, or until a deferred command is done.
     pub fn wait(self: &Arc<Self>, number: u64) -> Result<()> {
+        if self.need_entry_unless_done(number)? {
+            return self.mark_finished(number - 1);
+        }
         if let Some(marker) = self.end_marker(number)? {
             self.timing.driver.synchronize_marker(&marker)?;
         }
@@ -182,7 +185,7 @@ impl<D: Driver> TimelinePoint<D> {
         self.timeline.query_done(self.number)
     }
 
-    /// Waits until the entry is finished.
+    /// Waits until the work is done.
     pub fn wait(&self) -> Result<()> {
         self.timeline.event_use.note_use();
         self.timeline.wait(self.number)
