@@ -163,6 +163,8 @@ fn records_have_the_innermost_command_of_their_thread() {
 /// Each round fills a buffer that an endless kernel withholds. A round has one more record without
 /// a command than the last, so that in some round the buffer ends between an id and its kernel.
 fn a_record_keeps_its_command_while_the_buffer_before_is_withheld() {
+    /// These commands have more records than the largest buffer holds.
+    const COMMANDS: u64 = 4000;
     let gpu = Gpu::new(0);
     let source = start(&gpu);
     source.enable_ids().unwrap();
@@ -172,14 +174,15 @@ fn a_record_keeps_its_command_while_the_buffer_before_is_withheld() {
         for _ in 0..round {
             gpu.launch(&stream, c"modelled", Duration::ZERO);
         }
-        for command in 1..=300 {
+        for command in 1..=COMMANDS {
             within(&*source, command, || gpu.launch(&stream, c"modelled", Duration::ZERO));
         }
         gpu.driver.synchronize_stream(&stream).unwrap();
 
         let found = commands(&collect(&*source));
-        assert!((1..300).contains(&found.len()), "{} records came", found.len());
-        let last_ones: Vec<_> = (301 - found.len() as u64..=300).map(Some).collect();
+        let count = found.len() as u64;
+        assert!((1..COMMANDS).contains(&count), "{count} records came");
+        let last_ones: Vec<_> = (COMMANDS + 1 - count..=COMMANDS).map(Some).collect();
         assert_eq!(found, last_ones);
     }
 }

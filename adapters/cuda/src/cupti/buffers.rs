@@ -7,6 +7,7 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::Duration;
 
 use urtick_driver::HostTime;
 use urtick_driver::activity::CommandId;
@@ -15,7 +16,14 @@ use urtick_driver::activity::CommandId;
 const STILL_OPEN: HostTime = HostTime(u64::MAX);
 
 /// How many bytes of returned buffers are kept for reuse.
-const MAX_SPARE_BYTES: usize = 2 << 20;
+const MAX_SPARE_BYTES: usize = 3 << 20;
+
+/// Large buffers are lent for this long after one has come back with [`BUSY_BYTES`] of records.
+const BUSY_PERIOD: Duration = Duration::from_millis(200);
+const BUSY_BYTES: usize = BufferSize::Small.bytes() * 3 / 4;
+/// Large buffers are lent only while all lent ones take at most this part of the limit. The rest is
+/// for many threads, and for the buffers that a long kernel withholds.
+const LARGE_PART: usize = 4;
 
 thread_local! {
     /// The address of the buffer that this thread requested last, and when it did so.
@@ -24,17 +32,21 @@ thread_local! {
 
 /// How much a buffer holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum BufferSize {
-    /// 64 KiB. With 16 KiB a launch took 0.2 µs longer on an H100, and with 4 MiB it was no faster.
+enum BufferSize {
+    /// 64 KiB. CUPTI clears a buffer within the call that needs it, so this suits a slow flow of records.
+    Small,
+    /// 1 MiB, for a fast flow. Each buffer that fills up stalls the submitting thread, by about 40 µs with
+    /// CUPTI 13.0 on an H100's host.
     Large,
     /// One record. No record then waits for another's work, but a launch takes 1.5 µs longer.
     OneRecord,
 }
 
 impl BufferSize {
-    fn bytes(self) -> usize {
+    const fn bytes(self) -> usize {
         match self {
-            Self::Large => 64 << 10,
+            Self::Small => 64 << 10,
+            Self::Large => 1 << 20,
             Self::OneRecord => 512,
         }
     }
@@ -42,7 +54,7 @@ impl BufferSize {
     /// CUPTI's `maxNumRecords`, for which 0 is as many as fit.
     fn max_records(self) -> usize {
         match self {
-            Self::Large => 0,
+            Self::Small | Self::Large => 0,
             Self::OneRecord => 1,
         }
     }
@@ -75,7 +87,11 @@ struct LentBuffer {
 
 /// All of our buffers: those that CUPTI has, and spare ones.
 pub(super) struct Buffers {
-    /// The size of the next buffer, and of all spare ones.
+    /// Whether each record is to have a buffer of its own.
+    is_prompt: bool,
+    /// Until when records are taken to come fast.
+    busy_until: HostTime,
+    /// The size of the latest buffer, and of all spare ones.
     size: BufferSize,
     spare: Vec<Vec<u64>>,
     /// The buffers that CUPTI has, by their addresses.
@@ -85,21 +101,40 @@ pub(super) struct Buffers {
 
 impl Buffers {
     pub(super) const fn new() -> Self {
-        Self { size: BufferSize::Large, spare: Vec::new(), lent: BTreeMap::new(), lent_bytes: 0 }
+        Self {
+            is_prompt: false,
+            busy_until: HostTime(0),
+            size: BufferSize::Small,
+            spare: Vec::new(),
+            lent: BTreeMap::new(),
+            lent_bytes: 0,
+        }
     }
 
-    /// Sets the size of the buffers to come, and gives the previous one.
-    pub(super) fn set_size(&mut self, size: BufferSize) -> BufferSize {
-        if size != self.size {
-            self.spare.clear();
+    /// Sets whether each record is to have a buffer of its own, and returns whether that was so.
+    pub(super) fn set_prompt(&mut self, is_prompt: bool) -> bool {
+        std::mem::replace(&mut self.is_prompt, is_prompt)
+    }
+
+    fn choose_size(&self, now: HostTime, limit: usize) -> BufferSize {
+        let has_room = self.lent_bytes + BufferSize::Large.bytes() <= limit / LARGE_PART;
+        if self.is_prompt {
+            BufferSize::OneRecord
+        } else if now < self.busy_until && has_room {
+            BufferSize::Large
+        } else {
+            BufferSize::Small
         }
-        std::mem::replace(&mut self.size, size)
     }
 
     /// Gives the calling thread its next buffer, unless more than `limit` bytes would then be lent.
     pub(super) fn lend(&mut self, request: Request, limit: usize) -> Option<EmptyBuffer> {
         self.close_latest(request.time);
-        let size = self.size;
+        let size = self.choose_size(request.time, limit);
+        if size != self.size {
+            self.size = size;
+            self.spare.clear();
+        }
         if self.lent_bytes + size.bytes() > limit {
             return None;
         }
@@ -137,9 +172,12 @@ impl Buffers {
         self.lent.get(&start.addr()).map(|lent| lent.request)
     }
 
-    /// Takes back a buffer whose records have been read.
-    pub(super) fn take_back(&mut self, start: *mut u8) {
+    /// Takes back a buffer whose `valid_bytes` of records have been read.
+    pub(super) fn take_back(&mut self, start: *mut u8, valid_bytes: usize, now: HostTime) {
         let Some(lent) = self.lent.remove(&start.addr()) else { return };
+        if valid_bytes >= BUSY_BYTES {
+            self.busy_until = now + BUSY_PERIOD;
+        }
         self.lent_bytes -= lent.size.bytes();
         if lent.size == self.size && self.spare.len() * self.size.bytes() < MAX_SPARE_BYTES {
             self.spare.push(lent.memory);
@@ -153,5 +191,51 @@ impl Buffers {
     /// The time during which each buffer that is out was open.
     pub(super) fn windows(&self) -> Vec<Range<HostTime>> {
         self.lent.values().map(|lent| lent.request.time..lent.closed).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMIT: usize = 32 << 20;
+
+    fn lend_at(buffers: &mut Buffers, millis: u64) -> Option<EmptyBuffer> {
+        buffers.lend(Request { time: HostTime(millis * 1_000_000), command: None }, LIMIT)
+    }
+
+    /// Buffers of which one has come back full at 1 ms.
+    fn busy() -> Buffers {
+        let mut buffers = Buffers::new();
+        let first = lend_at(&mut buffers, 0).unwrap();
+        assert_eq!(first.bytes, 64 << 10);
+        buffers.take_back(first.start, first.bytes - 100, HostTime(1_000_000));
+        buffers
+    }
+
+    #[test]
+    fn buffers_are_large_only_while_records_come_fast() {
+        let mut buffers = busy();
+        let large = lend_at(&mut buffers, 100).unwrap();
+        assert_eq!(large.bytes, 1 << 20);
+        buffers.take_back(large.start, 1000, HostTime(150_000_000));
+        assert_eq!(lend_at(&mut buffers, 300).unwrap().bytes, 64 << 10);
+        assert!(buffers.spare.is_empty());
+    }
+
+    #[test]
+    fn large_buffers_leave_most_of_the_limit_to_small_ones() {
+        let mut buffers = busy();
+        let sizes = std::iter::from_fn(|| Some(lend_at(&mut buffers, 2)?.bytes));
+        let sizes: Vec<usize> = sizes.collect();
+        assert_eq!(sizes.iter().filter(|&&bytes| bytes == 1 << 20).count(), 8);
+        assert_eq!(sizes.iter().sum::<usize>(), LIMIT);
+    }
+
+    #[test]
+    fn prompt_delivery_holds_however_fast_records_come() {
+        let mut buffers = busy();
+        buffers.set_prompt(true);
+        assert_eq!(lend_at(&mut buffers, 2).unwrap().max_records, 1);
     }
 }

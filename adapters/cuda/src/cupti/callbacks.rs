@@ -95,9 +95,10 @@ pub(super) unsafe extern "C" fn take_back(
         let has_news = !contents.is_empty();
 
         let mut exchange = EXCHANGE.lock();
-        exchange.buffers.take_back(start);
+        let now = HostTime::now();
+        exchange.buffers.take_back(start, valid_bytes, now);
         exchange.outboxes.deliver(contents, request.time);
-        exchange.last_heard = HostTime::now();
+        exchange.last_heard = now;
         drop(exchange);
         if has_news {
             wake();

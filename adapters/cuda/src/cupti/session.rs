@@ -7,7 +7,6 @@ use parking_lot::Mutex;
 use urtick_driver::activity::{ActivityWaker, Collected, Flush};
 use urtick_driver::{HostTime, Result, call, ensure};
 
-use super::buffers::BufferSize;
 use super::callbacks::{self, EXCHANGE};
 use super::kinds::Enabled;
 use super::library::Cupti;
@@ -75,7 +74,7 @@ pub(super) fn join(cupti: &Cupti, device: u32, waker: ActivityWaker) -> Result<b
 fn start(cupti: &Cupti) -> Result<Enabled> {
     let api = &cupti.api;
     let mut exchange = EXCHANGE.lock();
-    exchange.buffers.set_size(BufferSize::Large);
+    exchange.buffers.set_prompt(false);
     exchange.last_heard = HostTime::now();
     drop(exchange);
 
@@ -132,11 +131,11 @@ pub(super) fn enable_ids(cupti: &Cupti) -> Result<()> {
 }
 
 pub(super) fn deliver_promptly(cupti: &Cupti) -> Result<()> {
-    let previous = EXCHANGE.lock().buffers.set_size(BufferSize::OneRecord);
-    if previous == BufferSize::OneRecord {
+    let was_prompt = EXCHANGE.lock().buffers.set_prompt(true);
+    if was_prompt {
         return Ok(());
     }
-    // The flush closes the large buffers that are out.
+    // The flush closes the buffers of many records that are out.
     flush(cupti, Flush::Plain)?;
     if flush_closes_buffers(cupti) {
         let mut session = SESSION.lock();

@@ -21,8 +21,9 @@ use crate::timing::Polled;
 use crate::timing::spin::SPIN_KERNEL;
 
 /// How often the poller collects. With CUPTI 13.0 on an H100's host a flush takes 28 µs, and ends
-/// the buffer that the submitting thread is filling.
-const COLLECT_PERIOD: Duration = Duration::from_millis(20);
+/// the buffer that the submitting thread is filling, which stalls that thread. With the wait for an anchor
+/// and the writer's period, this bounds what a killed process loses to 250 ms.
+const COLLECT_PERIOD: Duration = Duration::from_millis(40);
 /// How soon the poller looks again while records are waiting for an anchor.
 const ANCHOR_PERIOD: Duration = Duration::from_millis(2);
 /// How long the last records wait for an anchor when recording ends, and how often they look.
