@@ -73,7 +73,7 @@ pub(crate) struct Handle<O> {
 pub(crate) type Shared<O> = Arc<Handle<O>>;
 
 impl<O: Object> Handle<O> {
-    #[inline]
+    #[inline(always)]
     fn wrap(object: O) -> Self {
         Self { dispatch: dispatch::table::<O::Driver>(), kind: O::TAG, object }
     }

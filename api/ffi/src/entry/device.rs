@@ -1,14 +1,20 @@
 //! Devices. They live as long as the process, so retaining and releasing one does nothing.
 
+use super::image::ImageHandles;
 use super::platform::{Platform, identity};
 use super::prelude::*;
 
 pub(crate) struct Device<D: Driver> {
     pub inner: Arc<rt::Device<D>>,
+    pub image_handles: ImageHandles<D>,
 }
 object!(Device, ur_device_handle_t_, UR_RESULT_ERROR_INVALID_DEVICE);
 
 impl<D: Driver> Device<D> {
+    pub fn new(inner: &Arc<rt::Device<D>>) -> Self {
+        Self { inner: Arc::clone(inner), image_handles: ImageHandles::new() }
+    }
+
     /// The handle of one of the runtime's devices, or null if the platform does not have it.
     pub fn handle_of(device: &Arc<rt::Device<D>>) -> ur_device_handle_t {
         let Ok(platform) = Platform::<D>::get() else { return std::ptr::null_mut() };

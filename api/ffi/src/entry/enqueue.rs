@@ -14,6 +14,14 @@ use super::event::{Event, Origin};
 use super::prelude::*;
 use super::queue::Queue;
 
+/// The frequent commands whose own driver call makes the device current, which saves them another.
+const CALLS_DRIVER: [ur_command_t; 4] = [
+    UR_COMMAND_KERNEL_LAUNCH,
+    UR_COMMAND_USM_MEMCPY,
+    UR_COMMAND_USM_FILL,
+    UR_COMMAND_MEM_IMAGE_COPY,
+];
+
 /// The events that a command waits for.
 pub(crate) struct WaitList<'a, D: Driver>(Handles<'a, Event<D>>);
 
@@ -107,15 +115,31 @@ impl<'a, D: Driver> Submission<'a, D> {
     }
 
     /// Submits a command, and hands out its event if the application wants one.
+    #[inline(never)]
     pub fn enqueue(
         &self,
         command_type: ur_command_t,
         command: Command<'_, D>,
         events: EnqueueEvents<'_, D>,
     ) -> Result {
-        self.enqueue_with(command_type, events, |queue, request| {
-            Ok(queue.enqueue(command, request)?)
-        })
+        self.enqueue_inlined(command_type, command, events)
+    }
+
+    /// Like [`enqueue`](Self::enqueue), for the most frequent commands. The entry point gets a copy of
+    /// the code that has only the checks for its own kind of command.
+    #[inline(always)]
+    pub fn enqueue_inlined(
+        &self,
+        command_type: ur_command_t,
+        command: Command<'_, D>,
+        events: EnqueueEvents<'_, D>,
+    ) -> Result {
+        self.enqueue_with(
+            command_type,
+            events,
+            #[inline(always)]
+            |queue, request| Ok(queue.enqueue(command, request)?),
+        )
     }
 
     /// The general form of [`enqueue`](Self::enqueue). `submit` makes the runtime's call, and
@@ -147,13 +171,13 @@ impl<'a, D: Driver> Submission<'a, D> {
         request.queued = self.queued;
 
         let queue = &self.queue.inner;
-        let is_launch = command_type == UR_COMMAND_KERNEL_LAUNCH;
-        if !is_launch {
+        let calls_driver = CALLS_DRIVER.contains(&command_type);
+        if !calls_driver {
             queue.device().make_current()?;
         }
         let event = submit(queue, request)?;
-        if is_launch {
-            // The kernel is on its stream, so the call must not fail and be repeated.
+        if calls_driver {
+            // The command is on its stream, so the call must not fail and be repeated.
             let _ = queue.device().keep_current();
         }
 

@@ -97,7 +97,7 @@ impl<D: Driver> Platform<D> {
             }
         };
         failure::describe_faults_with(diagnosis::of_lost_device::<D>);
-        let wrap = |device| Handle::new(Device { inner: Arc::clone(device) });
+        let wrap = |device| Handle::new(Device::new(device));
         let devices = platform.devices().iter().map(wrap).collect();
         Ok(Handle::new(Self { version: platform.version().into(), devices }))
     }

@@ -7,7 +7,6 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use parking_lot::RwLock;
 use rt::{Allocation, Region, Span};
 
 use super::adapter::Adapter;
@@ -16,7 +15,7 @@ use super::platform::Platform;
 use super::prelude::*;
 
 /// The USM allocations of all contexts, by address.
-pub(crate) struct Allocations<D: Driver>(RwLock<BTreeMap<Address, Held<D>>>);
+pub(crate) struct Allocations<D: Driver>(BriefMutex<BTreeMap<Address, Held<D>>>);
 
 /// The allocation at one address.
 ///
@@ -46,7 +45,7 @@ impl<D: Driver> Held<D> {
 
 impl<D: Driver> Allocations<D> {
     pub fn new() -> Self {
-        Self(RwLock::default())
+        Self(BriefMutex::default())
     }
 
     pub fn get() -> &'static Self {
@@ -56,14 +55,14 @@ impl<D: Driver> Allocations<D> {
     /// Keeps an allocation until it is removed, and returns its pointer for the application.
     pub fn insert(&self, allocation: Allocation<D>) -> *mut c_void {
         let address = allocation.address();
-        self.0.write().insert(address, Held::new(allocation));
+        self.0.lock().insert(address, Held::new(allocation));
         address.as_ptr()
     }
 
     /// Like [`insert`](Self::insert), for a mapping of external memory, whose address may be in use.
     pub fn insert_mapping(&self, mapping: Allocation<D>) -> *mut c_void {
         let address = mapping.address();
-        match self.0.write().entry(address) {
+        match self.0.lock().entry(address) {
             Entry::Occupied(mut held) => held.get_mut().add_mapping(mapping),
             Entry::Vacant(vacant) => {
                 vacant.insert(Held::new(mapping));
@@ -75,7 +74,7 @@ impl<D: Driver> Allocations<D> {
     /// Takes out the allocation that begins at an address. Dropping an allocation may wait for the
     /// devices, so that is left to the caller, who holds no lock.
     pub fn remove(&self, address: Address) -> Option<Allocation<D>> {
-        let mut allocations = self.0.write();
+        let mut allocations = self.0.lock();
         let Entry::Occupied(mut held) = allocations.entry(address) else { return None };
         if held.get().owners > 1 {
             held.get_mut().owners -= 1;
@@ -87,9 +86,10 @@ impl<D: Driver> Allocations<D> {
         Some(allocation)
     }
 
-    /// Applies `read` to the allocation that an address lies in, if there is one.
+    /// Applies `read` to the allocation that an address lies in, if there is one. It runs under a lock.
+    #[inline(always)]
     pub fn find<T>(&self, address: Address, read: impl FnOnce(&Allocation<D>) -> T) -> Option<T> {
-        let allocations = self.0.read();
+        let allocations = self.0.lock();
         let (_, Held { allocation: nearest, .. }) = allocations.range(..=address).next_back()?;
         nearest.region().contains(address).then(|| read(nearest))
     }
@@ -172,6 +172,7 @@ enum Pointee<D: Driver> {
 
 impl<D: Driver> UsmPointer<D> {
     /// Looks an address up for a command that is submitted in `context`.
+    #[inline(always)]
     pub fn for_submission(context: &Arc<rt::Context<D>>, address: Address) -> Self {
         let pointee = Allocations::<D>::get().find(address, |allocation| {
             if Arc::ptr_eq(allocation.context(), context) {
@@ -215,6 +216,27 @@ impl<D: Driver> UsmPointer<D> {
             Pointee::Unknown => return Ok(unsafe { Span::raw(self.address, size) }),
         };
         Ok(whole.slice(self.address.0 - first.0, size)?)
+    }
+
+    /// All bytes from the pointer to the end of its allocation, or of the address space if it has none.
+    /// This is for a command that cuts its own part out of the span.
+    ///
+    /// # Safety
+    /// The part that a command uses is valid until the command is done.
+    #[inline(always)]
+    pub unsafe fn rest(&self) -> Result<Span<'_, D>> {
+        let end = match &self.pointee {
+            Pointee::Allocation(allocation) => allocation.address().0 + allocation.size(),
+            Pointee::Region(region) => region.address.0 + region.size,
+            Pointee::Unknown => usize::MAX,
+        };
+        // SAFETY: the caller promises that what is used of the memory stays valid.
+        unsafe { self.span(end - self.address.0) }
+    }
+
+    /// Whether the pointer lies in an allocation that was looked up.
+    pub fn is_in_allocation(&self) -> bool {
+        !matches!(self.pointee, Pointee::Unknown)
     }
 
     /// Like [`span`](Self::span), for a prefetch or advice alone.

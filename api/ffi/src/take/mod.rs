@@ -84,7 +84,7 @@ macro_rules! take {
         impl<$($($generics)+,)? Rest> $crate::take::Take<take!(@list Rest; $($type),+)> for $taken {
             type Rest = Rest;
 
-            #[inline]
+            #[inline(always)]
             unsafe fn take(
                 list: take!(@list Rest; $($type),+),
             ) -> $crate::failure::Result<(Self, Rest)> {

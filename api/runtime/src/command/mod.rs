@@ -91,6 +91,7 @@ pub struct Layout {
 
 impl Layout {
     /// The offset of a box's first byte, and the number of bytes from there to its last.
+    #[inline(always)]
     pub fn extent(&self, shape: [usize; 3]) -> Result<(usize, usize)> {
         let Self { origin, row_pitch, slice_pitch } = *self;
         let [width, height, depth] = shape;

@@ -216,7 +216,7 @@ impl<D: Driver> Device<D> {
         self.open()?.make_current()
     }
 
-    /// Like [`make_current`](Self::make_current), just after this thread has launched a kernel on the
+    /// Like [`make_current`](Self::make_current), just after this thread has made a driver call for the
     /// device. Unless some thread has had another device current, this makes no driver call.
     #[inline]
     pub fn keep_current(&self) -> Result<()> {

@@ -31,7 +31,8 @@ pub struct ImageCopy<'a, D: Driver> {
 impl<'a, D: Driver> ImageCopy<'a, D> {
     /// Checks that a box of `extent` pixels, rows and slices lies within both ends. Bytes are copied
     /// as they are, so two images need pixels of one size, and not of one format.
-    pub fn new(to: Pixels<'a, D>, from: Pixels<'a, D>, extent: [usize; 3]) -> Result<Self> {
+    #[inline(always)]
+    pub fn new(mut to: Pixels<'a, D>, mut from: Pixels<'a, D>, extent: [usize; 3]) -> Result<Self> {
         let pixel_size = match (to.pixel_size(), from.pixel_size()) {
             (Some(to), Some(from)) if to != from => {
                 return Err(error!(
@@ -47,8 +48,8 @@ impl<'a, D: Driver> ImageCopy<'a, D> {
         ensure!(!extent.contains(&0), InvalidSize, "a region of {extent:?} pixels is empty");
         let [width, height, depth] = extent;
         let shape = [width.saturating_mul(pixel_size), height, depth];
-        let from = from.narrow(extent, shape, "source")?;
-        let to = to.narrow(extent, shape, "destination")?;
+        from.narrow(extent, shape, "source")?;
+        to.narrow(extent, shape, "destination")?;
         Ok(Self { to, from, shape })
     }
 
@@ -58,6 +59,7 @@ impl<'a, D: Driver> ImageCopy<'a, D> {
     }
 
     /// Checks the copy for a submission. Returns the address of its span, or null if it has none.
+    #[inline(always)]
     pub(crate) fn prepare(&self, submit_context: &mut SubmitContext<'_, D>) -> Result<Address> {
         let mut address = Address::default();
         for (end, access) in [(&self.from, Access::Read), (&self.to, Access::ReadWrite)] {
@@ -111,22 +113,22 @@ impl<D: Driver> Pixels<'_, D> {
 
     /// Checks that the end has the box, which is `extent` in pixels and `shape` in bytes, and cuts a
     /// span down to it. `role` names the end.
-    fn narrow(self, extent: [usize; 3], shape: [usize; 3], role: &str) -> Result<Self> {
-        match self {
+    #[inline(always)]
+    fn narrow(&mut self, extent: [usize; 3], shape: [usize; 3], role: &str) -> Result<()> {
+        match *self {
             Self::Image(image, origin) => {
                 let whole = image.desc().extent;
                 let is_mipmap = image.desc().is_mipmap();
                 ensure!(!is_mipmap, InvalidValue, "the {role} is a mipmap: copy one of its levels");
                 let fits = |axis: usize| origin[axis].saturating_add(extent[axis]) <= whole[axis];
                 ensure!(
-                    (0..3).all(fits),
+                    fits(0) && fits(1) && fits(2),
                     InvalidSize,
                     "a region of {extent:?} pixels at {origin:?} reaches outside the {role}, \
                      which has {whole:?}"
                 );
-                Ok(self)
             }
-            Self::Span(span, layout) => {
+            Self::Span(ref mut span, layout) => {
                 let (offset, size) = layout.extent(shape)?;
                 let Layout { row_pitch, slice_pitch, .. } = layout;
                 ensure!(
@@ -134,9 +136,10 @@ impl<D: Driver> Pixels<'_, D> {
                     InvalidSize,
                     "the {role}'s slices of {slice_pitch} bytes are not whole rows of {row_pitch}"
                 );
-                Ok(Self::Span(span.slice(offset, size)?, layout))
+                *span = span.slice(offset, size)?;
             }
         }
+        Ok(())
     }
 }
 

@@ -8,6 +8,7 @@ use urtick_driver::bindless::{
 };
 use urtick_driver::{Driver, Result, ensure};
 
+use super::limits::is_writable;
 use super::{Image, ImageUse};
 use crate::{Device, Span};
 
@@ -28,7 +29,10 @@ impl<D: Driver> ImageHandle<D> {
     /// A handle through which kernels read and write an image's pixels.
     pub fn unsampled(image: &Image<D>) -> Result<Self> {
         let device = image.device();
-        device.check_image(image.desc(), ImageUse::Unsampled)?;
+        // This accepts nearly every image. The full check is slower, and says what is wrong.
+        if image.desc().is_mipmap() || !is_writable(device.image_support()?, image.desc()) {
+            device.check_image(image.desc(), ImageUse::Unsampled)?;
+        }
         let kept = image_to_keep(image)?;
         // SAFETY: the image's array is live and the device's, and the check refuses a mipmap.
         let raw = unsafe { device.images()?.create_surface(image.0.array) }?;

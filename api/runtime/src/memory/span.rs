@@ -142,6 +142,7 @@ impl<'a, D: Driver> Span<'a, D> {
 
     /// Checks that a command may use the span, and notes in `submit_context` that it does. A buffer
     /// gets a copy on the command's device if it has none.
+    #[inline(always)]
     pub(crate) fn note_use(
         self,
         submit_context: &mut SubmitContext<'_, D>,
@@ -160,6 +161,7 @@ impl<'a, D: Driver> Span<'a, D> {
     }
 
     /// The span's address on a device, after [`note_use`](Self::note_use) for that device.
+    #[inline(always)]
     pub(crate) fn address_on(self, device: &Device<D>) -> Result<Address> {
         let base = match self.base {
             Base::Raw(address, _) => address,
@@ -179,6 +181,7 @@ impl<'a, D: Driver> Span<'a, D> {
     }
 
     /// Notes that a command uses the span, and returns the address at which the command finds it.
+    #[inline(always)]
     pub(crate) fn address_for(
         self,
         submit_context: &mut SubmitContext<'_, D>,

@@ -41,15 +41,17 @@ fn the_last_device_used_stays_current(rig: &Rig) {
     let second = rig.on_device(second_device);
     let queue = second.queue(PROFILING);
     let data = second.upload(&[0_u32]);
+    let spare = second.upload(&[0_u32]);
     let mix = second.mix(data, 1);
     let finished = queue.launch(mix, 1, &[]);
     finished.wait();
 
-    let calls: [(&str, &dyn Fn()); 10] = [
+    let calls: [(&str, &dyn Fn()); 11] = [
         ("making a queue", &|| _ = second.queue(IN_ORDER)),
         ("asking for its stream", &|| _ = queue.native_stream()),
         ("a launch", &|| Launch::new(queue, mix, &[1]).post()),
         ("a fill", &|| drop(queue.fill(data, &[0], 4, &[]))),
+        ("a copy", &|| drop(queue.copy(spare, data, 4, &[]))),
         ("a barrier", &|| drop(queue.barrier(&[]))),
         ("a wait for a queue", &|| queue.finish()),
         ("a wait for an event", &|| finished.wait()),

@@ -39,7 +39,7 @@ take!(['a] Ends<'a> = |
 });
 
 /// What the application says of the memory at one end.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Declared {
     Image,
     Linear,
@@ -105,59 +105,67 @@ struct ByteBox {
     shape: [usize; 3],
 }
 
-/// One end of a copy, once it has been looked up.
-enum End<D: Driver> {
-    /// An image, and the box's origin in pixels.
-    Image(Image<D>, [usize; 3]),
-    /// A pointer, where the box lies from there, and the bytes up to its end.
-    Linear(UsmPointer<D>, Layout, usize),
+/// The memory at one end of a copy.
+enum Memory<D: Driver> {
+    Image(Image<D>),
+    Linear(UsmPointer<D>),
 }
 
-impl<D: Driver> End<D> {
+impl<D: Driver> Memory<D> {
+    /// Looks an end up. An image's handle stands for that image, whatever the application has declared.
+    #[inline(always)]
     fn find(
         context: &Arc<rt::Context<D>>,
         (address, description): (Address, Description),
         declared: Declared,
-        region: ByteBox,
     ) -> Result<Self> {
-        if let Some(image) = Bindless::get().find_image(address.0) {
-            let [x, y, z] = region.origin;
-            let origin = [whole_pixels(x, &image)?, y, z];
-            return Ok(Self::Image(image, origin));
-        }
-        let is_linear = match declared {
-            Declared::Image => false,
-            Declared::Linear => true,
-            // Pitched memory may be the program's own, which a GPU with system memory can use.
-            Declared::OnDevice => {
-                let is_pitched =
-                    description.shape()? == ImageShape::D2 && description.raw.rowPitch > 0;
-                is_pitched || is_usm::<D>(address)?
+        // The likelier table comes first. No address is in both.
+        let image = || Bindless::get().find_image(address.0).map(Self::Image);
+        if declared == Declared::Linear {
+            let pointer = UsmPointer::for_submission(context, address);
+            if pointer.is_in_allocation() {
+                return Ok(Self::Linear(pointer));
             }
-        };
-        if !is_linear {
-            return Err(no_image(address.0));
+            return Ok(image().unwrap_or(Self::Linear(pointer)));
         }
-        let layout = layout_of(description, region)?;
-        let (offset, size) = layout.extent(region.shape)?;
-        let pointer = UsmPointer::for_submission(context, address);
-        Ok(Self::Linear(pointer, layout, offset.saturating_add(size)))
+        if let Some(image) = image() {
+            return Ok(image);
+        }
+        if declared == Declared::OnDevice && is_linear_on_device::<D>(address, description)? {
+            return Ok(Self::Linear(UsmPointer::for_submission(context, address)));
+        }
+        Err(no_image(address.0))
     }
 
+    /// The memory as the end of a copy of `region`.
+    ///
     /// # Safety
-    /// Linear memory is valid until the copy is done.
-    unsafe fn pixels(&self) -> Result<Pixels<'_, D>> {
-        Ok(match self {
-            Self::Image(image, origin) => Pixels::Image(image, *origin),
-            Self::Linear(pointer, layout, size) => {
-                // SAFETY: the caller promises that the memory stays valid.
-                Pixels::Span(unsafe { pointer.span(*size) }?, *layout)
+    /// Linear memory is valid in the region until the copy is done.
+    #[inline(always)]
+    unsafe fn pixels(&self, description: Description, region: ByteBox) -> Result<Pixels<'_, D>> {
+        match self {
+            Self::Image(image) => {
+                let [x, y, z] = region.origin;
+                Ok(Pixels::Image(image, [whole_pixels(x, image)?, y, z]))
             }
-        })
+            Self::Linear(pointer) => {
+                let layout = layout_of(description, region)?;
+                // SAFETY: a copy uses only the region, which the caller promises to stay valid.
+                Ok(Pixels::Span(unsafe { pointer.rest() }?, layout))
+            }
+        }
     }
 }
 
+/// Whether an address that is no image's handle is linear memory that the device can use.
+fn is_linear_on_device<D: Driver>(address: Address, description: Description) -> Result<bool> {
+    // Pitched memory may be the program's own, which a GPU with system memory can use.
+    let is_pitched = description.shape()? == ImageShape::D2 && description.raw.rowPitch > 0;
+    Ok(is_pitched || is_usm::<D>(address)?)
+}
+
 /// Where a box lies in linear memory of a description.
+#[inline(always)]
 fn layout_of(description: Description, ByteBox { origin, shape }: ByteBox) -> Result<Layout> {
     let [x, y, z] = origin;
     let [width, height, depth] = shape;
@@ -180,6 +188,7 @@ fn layout_of(description: Description, ByteBox { origin, shape }: ByteBox) -> Re
     Ok(Layout { origin, row_pitch, slice_pitch })
 }
 
+#[inline(always)]
 fn whole_pixels<D: Driver>(bytes: usize, image: &Image<D>) -> Result<usize> {
     let size = image.desc().format.size();
     require!(
@@ -201,6 +210,7 @@ impl<D: Driver> Api<D> {
     }
 }
 
+#[inline(always)]
 fn copy<D: Driver>(
     submission: Submission<D>,
     ends: Ends,
@@ -225,20 +235,22 @@ fn copy<D: Driver>(
     };
 
     let context = submission.queue.inner.context();
-    let from = End::find(context, ends.from, tail.from, box_at(region.srcOffset))?;
-    let to = End::find(context, ends.to, tail.to, box_at(region.dstOffset))?;
-    // SAFETY: UR has the application keep both ends until the copy is done.
-    let pixels = unsafe { (to.pixels()?, from.pixels()?) };
-    let image_copy;
-    let command = match pixels {
-        (Pixels::Span(to, to_layout), Pixels::Span(from, from_layout)) => {
-            Command::copy_box((to, to_layout), (from, from_layout), shape)
+    let from_memory = Memory::find(context, ends.from, tail.from)?;
+    let to_memory = Memory::find(context, ends.to, tail.to)?;
+    // SAFETY: UR has the application keep the source until the copy is done.
+    let from = unsafe { from_memory.pixels(ends.from.1, box_at(region.srcOffset)) }?;
+    // SAFETY: UR has the application keep the destination until the copy is done.
+    let to = unsafe { to_memory.pixels(ends.to.1, box_at(region.dstOffset)) }?;
+    match (&to, &from) {
+        (&Pixels::Span(to, to_layout), &Pixels::Span(from, from_layout)) => {
+            let command = Command::copy_box((to, to_layout), (from, from_layout), shape);
+            submission.enqueue(UR_COMMAND_MEM_IMAGE_COPY, command, tail.events)
         }
         (Pixels::Image(image, _), _) | (_, Pixels::Image(image, _)) => {
             let extent = [whole_pixels(shape[0], image)?, shape[1], shape[2]];
-            image_copy = ImageCopy::new(pixels.0, pixels.1, extent)?;
-            Command::copy_image(&image_copy)
+            let image_copy = ImageCopy::new(to, from, extent)?;
+            let command = Command::copy_image(&image_copy);
+            submission.enqueue_inlined(UR_COMMAND_MEM_IMAGE_COPY, command, tail.events)
         }
-    };
-    submission.enqueue(UR_COMMAND_MEM_IMAGE_COPY, command, tail.events)
+    }
 }

@@ -6,20 +6,34 @@ use crate::entry::prelude::*;
 
 const UNSUPPORTED: ur_result_t = UR_RESULT_ERROR_UNSUPPORTED_IMAGE_FORMAT;
 
-const CHANNEL_TYPES: [(ur_image_channel_type_t, ChannelType); 12] = [
-    (UR_IMAGE_CHANNEL_TYPE_FLOAT, ChannelType::F32),
-    (UR_IMAGE_CHANNEL_TYPE_HALF_FLOAT, ChannelType::F16),
-    (UR_IMAGE_CHANNEL_TYPE_UNORM_INT8, ChannelType::Unorm8),
-    (UR_IMAGE_CHANNEL_TYPE_UNORM_INT16, ChannelType::Unorm16),
-    (UR_IMAGE_CHANNEL_TYPE_SNORM_INT8, ChannelType::Snorm8),
-    (UR_IMAGE_CHANNEL_TYPE_SNORM_INT16, ChannelType::Snorm16),
-    (UR_IMAGE_CHANNEL_TYPE_UNSIGNED_INT8, ChannelType::U8),
-    (UR_IMAGE_CHANNEL_TYPE_UNSIGNED_INT16, ChannelType::U16),
-    (UR_IMAGE_CHANNEL_TYPE_UNSIGNED_INT32, ChannelType::U32),
-    (UR_IMAGE_CHANNEL_TYPE_SIGNED_INT8, ChannelType::I8),
-    (UR_IMAGE_CHANNEL_TYPE_SIGNED_INT16, ChannelType::I16),
-    (UR_IMAGE_CHANNEL_TYPE_SIGNED_INT32, ChannelType::I32),
-];
+/// Channels are stored and read in the order in which they come, whatever their names.
+fn channels_of(order: ur_image_channel_order_t) -> Option<Channels> {
+    match order {
+        UR_IMAGE_CHANNEL_ORDER_R | UR_IMAGE_CHANNEL_ORDER_A => Some(Channels::R),
+        UR_IMAGE_CHANNEL_ORDER_RG | UR_IMAGE_CHANNEL_ORDER_RA => Some(Channels::Rg),
+        UR_IMAGE_CHANNEL_ORDER_RGBA..=UR_IMAGE_CHANNEL_ORDER_ABGR => Some(Channels::Rgba),
+        _ => None,
+    }
+}
+
+/// The type of a channel, by UR's number for it. The packed types, such as 5-6-5, have none.
+fn channel_type_of(raw: ur_image_channel_type_t) -> Option<ChannelType> {
+    Some(match raw {
+        UR_IMAGE_CHANNEL_TYPE_FLOAT => ChannelType::F32,
+        UR_IMAGE_CHANNEL_TYPE_HALF_FLOAT => ChannelType::F16,
+        UR_IMAGE_CHANNEL_TYPE_UNORM_INT8 => ChannelType::Unorm8,
+        UR_IMAGE_CHANNEL_TYPE_UNORM_INT16 => ChannelType::Unorm16,
+        UR_IMAGE_CHANNEL_TYPE_SNORM_INT8 => ChannelType::Snorm8,
+        UR_IMAGE_CHANNEL_TYPE_SNORM_INT16 => ChannelType::Snorm16,
+        UR_IMAGE_CHANNEL_TYPE_UNSIGNED_INT8 => ChannelType::U8,
+        UR_IMAGE_CHANNEL_TYPE_UNSIGNED_INT16 => ChannelType::U16,
+        UR_IMAGE_CHANNEL_TYPE_UNSIGNED_INT32 => ChannelType::U32,
+        UR_IMAGE_CHANNEL_TYPE_SIGNED_INT8 => ChannelType::I8,
+        UR_IMAGE_CHANNEL_TYPE_SIGNED_INT16 => ChannelType::I16,
+        UR_IMAGE_CHANNEL_TYPE_SIGNED_INT32 => ChannelType::I32,
+        _ => return None,
+    })
+}
 
 /// An image's format and description, as the application gave them. Neither has been checked,
 /// because a query for support answers "no" where other calls fail.
@@ -39,31 +53,13 @@ take!(['a] Description<'a> = |desc: *const ur_image_desc_t, format: *const ur_im
 });
 
 impl Description<'_> {
+    #[inline(always)]
     pub fn format(self) -> Result<PixelFormat> {
-        let ur_image_format_t { channelOrder: order, channelType: raw_type } = *self.raw_format;
-        // Channels are stored and read in the order in which they come, whatever their names.
-        let channels = match order {
-            UR_IMAGE_CHANNEL_ORDER_R | UR_IMAGE_CHANNEL_ORDER_A => Channels::R,
-            UR_IMAGE_CHANNEL_ORDER_RG | UR_IMAGE_CHANNEL_ORDER_RA => Channels::Rg,
-            UR_IMAGE_CHANNEL_ORDER_RGBA..=UR_IMAGE_CHANNEL_ORDER_ABGR => Channels::Rgba,
-            UR_IMAGE_CHANNEL_ORDER_RGB => {
-                return Err(failure!(UNSUPPORTED, "a pixel has 1, 2 or 4 channels, not 3"));
-            }
-            _ => {
-                return Err(failure!(
-                    UNSUPPORTED,
-                    "channel order {order} is not supported: use R, RG or RGBA"
-                ));
-            }
-        };
-        let Some(&(_, channel_type)) = CHANNEL_TYPES.iter().find(|(raw, _)| *raw == raw_type)
-        else {
-            return Err(failure!(
-                UNSUPPORTED,
-                "channel type {raw_type} is not supported: use one of 8, 16 or 32 bits"
-            ));
-        };
-        Ok(PixelFormat { channels, channel_type })
+        let raw = *self.raw_format;
+        match (channels_of(raw.channelOrder), channel_type_of(raw.channelType)) {
+            (Some(channels), Some(channel_type)) => Ok(PixelFormat { channels, channel_type }),
+            _ => Err(unsupported_format(raw)),
+        }
     }
 
     pub fn shape(self) -> Result<ImageShape> {
@@ -104,6 +100,21 @@ impl Description<'_> {
     }
 }
 
+#[cold]
+fn unsupported_format(raw: ur_image_format_t) -> Failure {
+    let ur_image_format_t { channelOrder: order, channelType: raw_type } = raw;
+    if order == UR_IMAGE_CHANNEL_ORDER_RGB {
+        failure!(UNSUPPORTED, "a pixel has 1, 2 or 4 channels, not 3")
+    } else if channels_of(order).is_none() {
+        failure!(UNSUPPORTED, "channel order {order} is not supported: use R, RG or RGBA")
+    } else {
+        failure!(
+            UNSUPPORTED,
+            "channel type {raw_type} is not supported: use one of 8, 16 or 32 bits"
+        )
+    }
+}
+
 /// UR's name for a format.
 pub(super) fn raw_format(format: PixelFormat) -> ur_image_format_t {
     let order = match format.channels {
@@ -111,7 +122,7 @@ pub(super) fn raw_format(format: PixelFormat) -> ur_image_format_t {
         Channels::Rg => UR_IMAGE_CHANNEL_ORDER_RG,
         Channels::Rgba => UR_IMAGE_CHANNEL_ORDER_RGBA,
     };
-    let found = CHANNEL_TYPES.iter().find(|(_, own)| *own == format.channel_type);
-    let (raw_type, _) = found.expect("the table has every type");
-    ur_image_format_t { channelOrder: order, channelType: *raw_type }
+    let mut raw_types = UR_IMAGE_CHANNEL_TYPE_SNORM_INT8..=UR_IMAGE_CHANNEL_TYPE_FLOAT;
+    let raw_type = raw_types.find(|&raw| channel_type_of(raw) == Some(format.channel_type));
+    ur_image_format_t { channelOrder: order, channelType: raw_type.expect("UR has every type") }
 }

@@ -1,4 +1,4 @@
-//! Bindless images: their memory, and the handles that kernels take.
+//! Bindless images: their memory, and what the extension's calls have in common.
 //!
 //! The application gets the vendor's own handles, as from upstream's adapters. They have no
 //! reference counts, so [`Bindless`] keeps the objects, and tells a stale handle from a live one.
@@ -6,31 +6,27 @@
 mod copy;
 mod description;
 mod external;
+mod handles;
 mod info;
 
 use std::collections::BTreeMap;
 
-use rt::bindless::{HandleKind, Sampler};
-use rt::{ExternalMemory, ExternalSemaphore, Image, ImageHandle, ImageUse};
+use rt::{ExternalMemory, ExternalSemaphore, Image};
 
 use super::adapter::Adapter;
 use super::context::Context;
 use super::device::Device;
 use super::prelude::*;
-use super::usm_pointer::{Allocations, ForeignMemory, UsmPointer};
+use super::usm_pointer::{Allocations, ForeignMemory};
 use description::Description;
+pub(crate) use handles::ImageHandles;
 pub(crate) use info::answer_images;
-
-/// An image handle's device, by its address, its kind and its value.
-type HandleKey = (Address, HandleKind, u64);
 
 /// The images and external objects of all contexts, by the vendor's handles. Dropping one may wait
 /// for its device, so none is dropped under these locks.
 pub(crate) struct Bindless<D: Driver> {
     /// The images, and those levels of mipmaps that the application has asked for.
     images: BriefMutex<BTreeMap<usize, Image<D>>>,
-    /// A destroyed handle leaves `None`. Drivers use their values again, so these do not pile up.
-    handles: BriefMutex<BTreeMap<HandleKey, Option<ImageHandle<D>>>>,
     memories: BriefMutex<BTreeMap<usize, ExternalMemory<D>>>,
     semaphores: BriefMutex<BTreeMap<usize, Arc<ExternalSemaphore<D>>>>,
 }
@@ -39,7 +35,6 @@ impl<D: Driver> Bindless<D> {
     pub fn new() -> Self {
         Self {
             images: BriefMutex::default(),
-            handles: BriefMutex::default(),
             memories: BriefMutex::default(),
             semaphores: BriefMutex::default(),
         }
@@ -83,33 +78,9 @@ impl<D: Driver> Bindless<D> {
         drop(images);
         Ok(())
     }
-
-    /// Keeps a handle until it is destroyed, and gives it to the application.
-    fn hand_out(&self, handle: ImageHandle<D>, out: Out<usize>) -> Result {
-        handle.device().keep_current()?;
-        let key = (Address::of(Arc::as_ptr(handle.device())), handle.kind(), handle.raw());
-        out.put(handle.raw() as usize);
-        keep(&self.handles, key, Some(handle));
-        Ok(())
-    }
-
-    /// Does nothing for the null handle, or for one that has been destroyed, as CUDA does.
-    /// SYCLomatic's `bindless_image_wrapper` destroys both kinds, the second in a destructor.
-    fn destroy_handle(&self, target: &Target<D>, kind: HandleKind, raw: usize) -> Result {
-        let key = (Address::of(Arc::as_ptr(target.device)), kind, raw as u64);
-        let entry = self.handles.lock().get_mut(&key).map(Option::take);
-        let adjective = if kind == HandleKind::Sampled { "sampled" } else { "unsampled" };
-        require!(
-            entry.is_some() || raw == 0,
-            UR_RESULT_ERROR_INVALID_VALUE,
-            "{raw:#x} is no {adjective} image handle of the device: it was never made, or is of \
-             another kind or device"
-        );
-        Ok(())
-    }
 }
 
-/// Puts a new object into one of the tables of [`Bindless`].
+/// Puts a new object into a table of objects by the vendor's handles.
 ///
 /// A key comes again only if the application has destroyed the old object through the vendor's API.
 /// Dropping the old entry would then destroy the new object, so it is leaked.
@@ -139,6 +110,7 @@ fn image_failure(cause: impl Into<Failure>) -> Failure {
 pub(crate) struct Target<'a, D: Driver> {
     context: &'a Arc<rt::Context<D>>,
     device: &'a Arc<rt::Device<D>>,
+    handles: &'a ImageHandles<D>,
 }
 
 take!(['a, D: Driver] Target<'a, D> = |context: ur_context_handle_t, device: ur_device_handle_t| {
@@ -147,7 +119,7 @@ take!(['a, D: Driver] Target<'a, D> = |context: ur_context_handle_t, device: ur_
     // SAFETY: under UR's contract a handle is null, or live during the call.
     let device = unsafe { Borrowed::<Device<D>>::new(device) }?.object();
     context.check_device(device)?;
-    Target { context: &context.inner, device: &device.inner }
+    Target { context: &context.inner, device: &device.inner, handles: &device.image_handles }
 });
 
 impl<D: Driver> Target<'_, D> {
@@ -163,27 +135,6 @@ impl<D: Driver> Target<'_, D> {
         let image = Bindless::get().image(raw)?;
         self.check_owns(image.device(), "the image")?;
         Ok(image)
-    }
-
-    /// Makes a sampled handle for an image in USM.
-    fn sample_usm(
-        &self,
-        first: Address,
-        description: Description,
-        sampler: &Sampler,
-    ) -> Result<ImageHandle<D>> {
-        if !is_usm::<D>(first)? {
-            return Err(no_image(first.0).with_prefix("the memory is not USM"));
-        }
-        let desc = description.image()?;
-        let pitch = description.row_pitch()?;
-        // Within the device's limits, the size cannot overflow.
-        self.device.check_image(&desc, ImageUse::Linear { pitch })?;
-        let [width, height, _] = desc.extent;
-        let pointer = UsmPointer::unheld(first);
-        // SAFETY: no command is given the span.
-        let span = unsafe { pointer.span((height - 1) * pitch + width * desc.format.size()) }?;
-        Ok(ImageHandle::sampled_over(self.device, span, &desc, pitch, sampler)?)
     }
 }
 
@@ -219,61 +170,5 @@ impl<D: Driver> Api<D> {
         let level = target.image(memory)?.level(level)?;
         out.put(Bindless::get().insert_image(level));
         Ok(())
-    }
-
-    /// The memory has a description of its own, so the one that is given is only checked.
-    pub fn urBindlessImagesUnsampledImageCreateExp(
-        target: Target<D>,
-        memory: usize,
-        description: Description,
-        out: Out<ur_exp_image_native_handle_t>,
-    ) -> Result {
-        description.format()?;
-        let bindless = Bindless::get();
-        let Some(image) = bindless.find_image(memory) else {
-            require!(
-                !is_usm::<D>(Address(memory))?,
-                UR_RESULT_ERROR_UNSUPPORTED_FEATURE,
-                "an image in USM can only be sampled"
-            );
-            return Err(no_image(memory));
-        };
-        target.check_owns(image.device(), "the image")?;
-        bindless.hand_out(ImageHandle::unsampled(&image).map_err(image_failure)?, out)
-    }
-
-    /// `memory` is image memory, or the address of USM.
-    pub fn urBindlessImagesSampledImageCreateExp(
-        target: Target<D>,
-        memory: usize,
-        description: Description,
-        sampler: Sampler,
-        out: Out<ur_exp_image_native_handle_t>,
-    ) -> Result {
-        let bindless = Bindless::get();
-        let handle = match bindless.find_image(memory) {
-            Some(image) => {
-                target.check_owns(image.device(), "the image")?;
-                ImageHandle::sampled_as(&image, description.format()?, &sampler)?
-            }
-            None => {
-                target.sample_usm(Address(memory), description, &sampler).map_err(image_failure)?
-            }
-        };
-        bindless.hand_out(handle, out)
-    }
-
-    pub fn urBindlessImagesUnsampledImageHandleDestroyExp(
-        target: Target<D>,
-        handle: usize,
-    ) -> Result {
-        Bindless::get().destroy_handle(&target, HandleKind::Unsampled, handle)
-    }
-
-    pub fn urBindlessImagesSampledImageHandleDestroyExp(
-        target: Target<D>,
-        handle: usize,
-    ) -> Result {
-        Bindless::get().destroy_handle(&target, HandleKind::Sampled, handle)
     }
 }
