@@ -188,6 +188,7 @@ impl<D: Driver> Job<'_, D> {
     }
 
     /// What the job is to an observer.
+    #[inline(always)]
     pub fn describe(&self, observer: &dyn Observer, Memories { from, to }: Memories) -> Operation {
         match *self {
             Self::Launch(ref launch) => Operation::Kernel(launch.describe(observer)),

@@ -85,7 +85,12 @@ impl<D: Driver> Command<'_, D> {
         submit_context: &mut SubmitContext<'a, D>,
     ) -> Result<Prepared<'a, D>> {
         let is_observed = submit_context.device.observer.is_some();
-        let memories = if is_observed { self.memories(submit_context) } else { Memories::DEVICE };
+        let may_move_memory = !matches!(self.0, Kind::Launch { .. });
+        let memories = if is_observed && may_move_memory {
+            self.memories(submit_context)
+        } else {
+            Memories::DEVICE
+        };
         let mut role = Role::Ordinary;
         let job = match self.0 {
             Kind::Launch { kernel, ref range, arguments, .. } if range.is_empty() => {

@@ -9,7 +9,6 @@ use super::filling::Weight;
 use super::native::NativeCall;
 use super::observe::{Blocked, OpenCall, Report, WaitKind};
 use super::order::Candidate;
-use super::records::recorded_work;
 use super::resources::LockedResources;
 use super::{Dependency, QueueCore, Request, State, host_task};
 use crate::QueuedTime;
@@ -98,8 +97,14 @@ impl<D: Driver> QueueCore<D> {
         let mut report = self.begin_report(&mut state, stream, command, call, is_captured);
         let mut claim = None;
         if self.device.activity.is_some() && !is_captured {
-            let work = recorded_work(&*self.device.driver, command, transfers);
-            claim = self.claim_records(&mut state, stream, work, request.queued, is_profiled)?;
+            claim = self.claim_records(
+                &mut state,
+                stream,
+                command,
+                transfers,
+                request.queued,
+                is_profiled,
+            )?;
             report.note_claim(claim.is_some());
         }
 

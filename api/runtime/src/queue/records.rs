@@ -15,16 +15,19 @@ impl<D: Driver> QueueCore<D> {
     }
 
     /// Claims the activity records of a command that is about to go on a stream, if it will have any.
-    /// `entered` is when its enqueue call was entered, if the clock was read then.
+    /// It begins with the `transfers` of its buffers. `entered` is when its enqueue call was entered,
+    /// if the clock was read then.
     #[inline(never)]
     pub(super) fn claim_records(
         &self,
         state: &mut State<D>,
         stream: usize,
-        work: Option<RecordedWork>,
+        command: &Prepared<'_, D>,
+        transfers: &[Rows],
         entered: Option<HostTime>,
         is_profiled: bool,
     ) -> Result<Option<Claim<'_, D>>> {
+        let work = recorded_work(&*self.device.driver, command, transfers);
         let (Some(timer), Some(work)) = (&self.device.activity, work) else { return Ok(None) };
         let tail = state.order.tail(stream);
         if work == RecordedWork::Native {
@@ -49,8 +52,8 @@ impl<D: Driver> QueueCore<D> {
 }
 
 /// What activity records a command will have, given the transfers of buffers that it begins with.
-#[inline(never)]
-pub(super) fn recorded_work<D: Driver>(
+#[inline(always)]
+fn recorded_work<D: Driver>(
     driver: &D,
     command: &Prepared<'_, D>,
     transfers: &[Rows],

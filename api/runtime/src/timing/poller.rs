@@ -95,6 +95,7 @@ impl<D: Driver> PollerHandle<D> {
     }
 
     /// Has `polled` polled until it asks to be forgotten, or is dropped.
+    #[inline(never)]
     pub fn track(&self, polled: Weak<dyn Polled>) {
         self.poller.add([polled]);
         let mut state = self.poller.state.lock();

@@ -62,6 +62,17 @@ impl<D: Driver> Reporter<D> {
         }
     }
 
+    /// Counts the nodes of a graph's launch that the observer has had no room for.
+    #[cold]
+    fn count_nodes_as_lost(&self, job: &Job<'_, D>, began: HostTime) {
+        if let Job::Graph(graph) = job
+            && self.detail == Detail::EachCommand
+            && self.observer.is_watching(began)
+        {
+            self.observer.nodes_lost(graph.node_count());
+        }
+    }
+
     /// The listener for the timeline of one of the queue's streams.
     pub fn listener(&self, stream: usize) -> Arc<dyn Listener> {
         self.logs[stream].clone()
@@ -188,6 +199,7 @@ impl<D: Driver> Report<'_, D> {
 
     /// Like [`log`](Self::log), for a command that is timed by its activity records. Returns whether
     /// this is one.
+    #[inline(always)]
     pub fn log_for_records(&mut self, number: u64, calls_returned: HostTime) -> bool {
         let is_by_records = matches!(&self.0, Some(Kind::Alone(alone)) if alone.is_by_records);
         if is_by_records && let Some((log, label)) = self.take_label(number, calls_returned) {
@@ -196,6 +208,7 @@ impl<D: Driver> Report<'_, D> {
         is_by_records
     }
 
+    #[inline(always)]
     fn take_label(&mut self, number: u64, calls_returned: HostTime) -> Option<(&StreamLog, Label)> {
         let Some(Kind::Alone(alone)) = self.0.take() else { return None };
         alone.admission.keep();
@@ -256,7 +269,11 @@ impl<D: Driver> QueueCore<D> {
         }
         let observer = &reporter.observer;
         let call = call.unwrap_or_else(|| OpenCall::begin(observer.as_ref(), self.device.now()));
-        let alone = Admission::ask(observer.as_ref(), call.began).map(|admission| Alone {
+        let Some(admission) = Admission::ask(observer.as_ref(), call.began) else {
+            reporter.count_nodes_as_lost(job, call.began);
+            return Report(None);
+        };
+        Report(Some(Kind::Alone(Alone {
             admission,
             observer,
             log: &reporter.logs[stream],
@@ -264,15 +281,7 @@ impl<D: Driver> QueueCore<D> {
             operation: job.describe(observer.as_ref(), command.memories),
             nodes: None,
             is_by_records: self.device.observes_by_records() && job.recorded_work().is_some(),
-        });
-        if alone.is_none()
-            && reporter.detail == Detail::EachCommand
-            && observer.is_watching(call.began)
-            && let Operation::Graph { nodes } = job.describe(observer.as_ref(), command.memories)
-        {
-            observer.nodes_lost(nodes);
-        }
-        Report(alone.map(Kind::Alone))
+        })))
     }
 
     /// Counts a command that is now on its stream into the batch, if it belongs to one.

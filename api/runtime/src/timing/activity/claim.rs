@@ -163,6 +163,7 @@ impl<D: Driver> Claim<'_, D> {
         self.send(calls_returned, listener);
     }
 
+    #[inline(always)]
     fn send(&mut self, calls_returned: HostTime, listener: Option<Arc<dyn Listener>>) {
         let Some(mut expected) = self.expected.take() else { return };
         if let Key::Id(_) = expected.key {

@@ -50,6 +50,7 @@ impl<D: Driver> Inbox<D> {
         self.timer.get_or_init(|| timer);
     }
 
+    #[inline(always)]
     pub fn push(&self, note: Note) {
         self.add(Some(note));
     }
@@ -59,10 +60,13 @@ impl<D: Driver> Inbox<D> {
         self.add(None);
     }
 
+    #[inline(always)]
     fn add(&self, note: Option<Note>) {
         let Some(timer) = self.timer.get() else { return };
         let mut state = self.state.lock();
-        state.notes.extend(note);
+        if let Some(note) = note {
+            state.notes.push(note);
+        }
         // The poller had the next note's memory last, so it lies in another core's cache.
         prefetch(state.notes.as_ptr_range().end, size_of::<Note>());
         state.has_news = true;

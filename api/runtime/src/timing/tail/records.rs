@@ -41,10 +41,16 @@ impl<D: Driver> Tail<D> {
     }
 
     /// Tells the activity timer, the first time, whether the stream is private or the application's.
+    #[inline]
     fn introduce_to(&mut self, timer: &ActivityTimer<D>) -> Result<KnownToActivity> {
-        if let Some(known) = self.activity {
-            return Ok(known);
+        match self.activity {
+            Some(known) => Ok(known),
+            None => self.introduce_new_stream(timer),
         }
+    }
+
+    #[cold]
+    fn introduce_new_stream(&mut self, timer: &ActivityTimer<D>) -> Result<KnownToActivity> {
         let native = native_stream(&mut self.native, &self.stream, self.kind)?;
         let native_id = self.stream.timeline.timing.driver.native_stream_id(native);
         let is_adopted = matches!(*self.stream.handle.read(), Some(Handle::Adopted(_)));
