@@ -163,8 +163,8 @@ fn records_have_the_innermost_command_of_their_thread() {
 /// Each round fills a buffer that an endless kernel withholds. A round has one more record without
 /// a command than the last, so that in some round the buffer ends between an id and its kernel.
 fn a_record_keeps_its_command_while_the_buffer_before_is_withheld() {
-    /// These commands have more records than the largest buffer holds.
-    const COMMANDS: u64 = 4000;
+    /// The commands fill a small buffer, and all rounds together are too few to bring large ones.
+    const COMMANDS: u64 = 150;
     let gpu = Gpu::new(0);
     let source = start(&gpu);
     source.enable_ids().unwrap();

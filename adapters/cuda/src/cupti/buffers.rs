@@ -7,10 +7,11 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::time::Duration;
 
 use urtick_driver::HostTime;
 use urtick_driver::activity::CommandId;
+
+use super::flow::Flow;
 
 /// The end of the window of a buffer that is still open.
 const STILL_OPEN: HostTime = HostTime(u64::MAX);
@@ -18,12 +19,9 @@ const STILL_OPEN: HostTime = HostTime(u64::MAX);
 /// How many bytes of returned buffers are kept for reuse.
 const MAX_SPARE_BYTES: usize = 3 << 20;
 
-/// Large buffers are lent for this long after one has come back with [`BUSY_BYTES`] of records.
-const BUSY_PERIOD: Duration = Duration::from_millis(200);
-const BUSY_BYTES: usize = BufferSize::Small.bytes() * 3 / 4;
-/// Large buffers are lent only while all lent ones take at most this part of the limit. The rest is
-/// for many threads, and for the buffers that a long kernel withholds.
-const LARGE_PART: usize = 4;
+/// Large buffers are lent only while all lent ones take at most the limit divided by this. The rest is for
+/// many threads, and for the buffers that a long kernel withholds.
+const LARGE_LIMIT_DIVISOR: usize = 4;
 
 thread_local! {
     /// The address of the buffer that this thread requested last, and when it did so.
@@ -88,9 +86,8 @@ struct LentBuffer {
 /// All of our buffers: those that CUPTI has, and spare ones.
 pub(super) struct Buffers {
     /// Whether each record is to have a buffer of its own.
-    is_prompt: bool,
-    /// Until when records are taken to come fast.
-    busy_until: HostTime,
+    is_one_record_each: bool,
+    flow: Flow,
     /// The size of the latest buffer, and of all spare ones.
     size: BufferSize,
     spare: Vec<Vec<u64>>,
@@ -102,8 +99,8 @@ pub(super) struct Buffers {
 impl Buffers {
     pub(super) const fn new() -> Self {
         Self {
-            is_prompt: false,
-            busy_until: HostTime(0),
+            is_one_record_each: false,
+            flow: Flow::new(),
             size: BufferSize::Small,
             spare: Vec::new(),
             lent: BTreeMap::new(),
@@ -112,15 +109,15 @@ impl Buffers {
     }
 
     /// Sets whether each record is to have a buffer of its own, and returns whether that was so.
-    pub(super) fn set_prompt(&mut self, is_prompt: bool) -> bool {
-        std::mem::replace(&mut self.is_prompt, is_prompt)
+    pub(super) fn set_one_record_each(&mut self, is_one_record_each: bool) -> bool {
+        std::mem::replace(&mut self.is_one_record_each, is_one_record_each)
     }
 
     fn choose_size(&self, now: HostTime, limit: usize) -> BufferSize {
-        let has_room = self.lent_bytes + BufferSize::Large.bytes() <= limit / LARGE_PART;
-        if self.is_prompt {
+        let has_room = self.lent_bytes + BufferSize::Large.bytes() <= limit / LARGE_LIMIT_DIVISOR;
+        if self.is_one_record_each {
             BufferSize::OneRecord
-        } else if now < self.busy_until && has_room {
+        } else if self.flow.is_fast(now) && has_room {
             BufferSize::Large
         } else {
             BufferSize::Small
@@ -175,9 +172,7 @@ impl Buffers {
     /// Takes back a buffer whose `valid_bytes` of records have been read.
     pub(super) fn take_back(&mut self, start: *mut u8, valid_bytes: usize, now: HostTime) {
         let Some(lent) = self.lent.remove(&start.addr()) else { return };
-        if valid_bytes >= BUSY_BYTES {
-            self.busy_until = now + BUSY_PERIOD;
-        }
+        self.flow.count(valid_bytes, now);
         self.lent_bytes -= lent.size.bytes();
         if lent.size == self.size && self.spare.len() * self.size.bytes() < MAX_SPARE_BYTES {
             self.spare.push(lent.memory);
@@ -204,12 +199,14 @@ mod tests {
         buffers.lend(Request { time: HostTime(millis * 1_000_000), command: None }, LIMIT)
     }
 
-    /// Buffers of which one has come back full at 1 ms.
+    /// Buffers through which records have come fast, until 1 ms.
     fn busy() -> Buffers {
         let mut buffers = Buffers::new();
-        let first = lend_at(&mut buffers, 0).unwrap();
-        assert_eq!(first.bytes, 64 << 10);
-        buffers.take_back(first.start, first.bytes - 100, HostTime(1_000_000));
+        for _ in 0..32 {
+            let small = lend_at(&mut buffers, 0).unwrap();
+            assert_eq!(small.bytes, 64 << 10);
+            buffers.take_back(small.start, small.bytes, HostTime(1_000_000));
+        }
         buffers
     }
 
@@ -219,7 +216,7 @@ mod tests {
         let large = lend_at(&mut buffers, 100).unwrap();
         assert_eq!(large.bytes, 1 << 20);
         buffers.take_back(large.start, 1000, HostTime(150_000_000));
-        assert_eq!(lend_at(&mut buffers, 300).unwrap().bytes, 64 << 10);
+        assert_eq!(lend_at(&mut buffers, 1000).unwrap().bytes, 64 << 10);
         assert!(buffers.spare.is_empty());
     }
 
@@ -235,7 +232,7 @@ mod tests {
     #[test]
     fn prompt_delivery_holds_however_fast_records_come() {
         let mut buffers = busy();
-        buffers.set_prompt(true);
+        buffers.set_one_record_each(true);
         assert_eq!(lend_at(&mut buffers, 2).unwrap().max_records, 1);
     }
 }

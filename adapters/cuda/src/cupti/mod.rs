@@ -10,6 +10,7 @@
 //! | `rivals.rs` | Notice other profilers, to which we always give way. |
 //! | `commands.rs` | Keep each thread's entered commands. |
 //! | `callbacks.rs`, `buffers.rs` | Lend buffers to CUPTI, and know whose records they withhold. |
+//! | `flow.rs` | Tells when records come fast enough for large buffers. |
 //! | `records.rs`, `outboxes.rs` | Read a buffer's records, and keep them until they are collected. |
 //! | `streams.rs` | Number the streams of all contexts. |
 
@@ -19,6 +20,7 @@ pub mod sys;
 mod buffers;
 mod callbacks;
 mod commands;
+mod flow;
 mod kinds;
 mod library;
 mod outboxes;

@@ -138,7 +138,7 @@ impl ProbeSchedule {
 mod tests {
     use super::*;
 
-    /// The milliseconds at which probes fall due, of a poll every 20 ms.
+    /// The milliseconds at which probes fall due, if they are asked for every 20 ms.
     fn probes(last_heard_at: impl Fn(u64) -> u64) -> Vec<u64> {
         let time = |millis| HostTime(5_000_000_000) + Duration::from_millis(millis);
         let mut schedule = ProbeSchedule::new();

@@ -74,7 +74,7 @@ pub(super) fn join(cupti: &Cupti, device: u32, waker: ActivityWaker) -> Result<b
 fn start(cupti: &Cupti) -> Result<Enabled> {
     let api = &cupti.api;
     let mut exchange = EXCHANGE.lock();
-    exchange.buffers.set_prompt(false);
+    exchange.buffers.set_one_record_each(false);
     exchange.last_heard = HostTime::now();
     drop(exchange);
 
@@ -131,7 +131,7 @@ pub(super) fn enable_ids(cupti: &Cupti) -> Result<()> {
 }
 
 pub(super) fn deliver_promptly(cupti: &Cupti) -> Result<()> {
-    let was_prompt = EXCHANGE.lock().buffers.set_prompt(true);
+    let was_prompt = EXCHANGE.lock().buffers.set_one_record_each(true);
     if was_prompt {
         return Ok(());
     }

@@ -21,8 +21,10 @@ use crate::timing::Polled;
 use crate::timing::spin::SPIN_KERNEL;
 
 /// How often the poller collects. With CUPTI 13.0 on an H100's host a flush takes 28 µs, and ends
-/// the buffer that the submitting thread is filling, which stalls that thread. With the wait for an anchor
-/// and the writer's period, this bounds what a killed process loses to 250 ms.
+/// the buffer that the submitting thread is filling, which stalls that thread.
+///
+/// A killed process loses at most 250 ms, unless a running kernel withholds records. That is two of these
+/// periods, the longest wait for an anchor, and the period of the trace's writer.
 const COLLECT_PERIOD: Duration = Duration::from_millis(40);
 /// How soon the poller looks again while records are waiting for an anchor.
 const ANCHOR_PERIOD: Duration = Duration::from_millis(2);

@@ -16,7 +16,7 @@ use crate::timing::clock::{Bounds, Estimate, place};
 use crate::timing::{Interval, Nanos, StreamId, host_time, nanos};
 
 /// The longest that records wait for an anchor, which needs room on the device.
-const MAX_ANCHOR_WAIT: Duration = Duration::from_millis(150);
+const MAX_ANCHOR_WAIT: Duration = Duration::from_millis(120);
 /// How far a record's time may be off where its clock is precise or tied, beyond the markers' own
 /// uncertainty.
 const TIED_UNCERTAINTY: Nanos = 1000;
