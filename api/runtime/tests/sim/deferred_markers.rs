@@ -171,7 +171,9 @@ fn a_wait_that_finds_a_deferred_event_done_says_nothing_of_the_next_command() {
         let event = launch_deferred(&fixture, &queue, MILLI);
         fixture.world.skip(10 * MILLI);
         event.wait().unwrap();
+        event.wait().unwrap();
         assert_eq!(fixture.world.count(Call::Record), 0);
+        assert_eq!(fixture.world.count(Call::Query), 1);
         let kept = keeps_event.then_some(event);
 
         let next = fixture.launch(&queue, 500 * MILLI, &[]).unwrap();

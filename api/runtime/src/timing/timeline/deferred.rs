@@ -268,6 +268,13 @@ impl<D: Driver> Timeline<D> {
         Ok(false)
     }
 
+    /// Whether a point of this timeline has no entry yet, and the host has seen its command done. Such a
+    /// command is its stream's last work.
+    #[inline]
+    pub(super) fn is_deferred_and_done(&self, number: u64) -> bool {
+        number > self.count() && self.progress.is_done(self.progress.last_work())
+    }
+
     /// Makes the device let go of this timeline. `close` gets the point of its deferred command, if it
     /// has one, and nobody can ask about that command meanwhile.
     pub(super) fn leave_deferral<T>(

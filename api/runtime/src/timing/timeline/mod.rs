@@ -241,9 +241,7 @@ impl<D: Driver> Timeline<D> {
         let mut list = self.list.lock();
         let count = deferred.map_or(list.count(), |point| point.number);
         if let Err(cause) = outcome {
-            // A deferred command has no entry to be finished, even if a wait has seen it done.
-            let is_all_done =
-                deferred.is_some() && self.progress.is_done(self.progress.last_work());
+            let is_all_done = deferred.is_some_and(TimelinePoint::is_finished);
             let last_done = if is_all_done { count } else { self.finished() };
             self.failure.get_or_init(|| Failure { first: last_done + 1, cause });
         }

@@ -68,8 +68,9 @@ impl<D: Driver> TimelinePoint<D> {
         Arc::ptr_eq(&self.timeline, timeline)
     }
 
+    /// Whether the host has seen the work done.
     pub fn is_finished(&self) -> bool {
-        self.number <= self.timeline.finished()
+        self.number <= self.timeline.finished() || self.timeline.is_deferred_and_done(self.number)
     }
 
     pub fn is_settled(&self) -> bool {
