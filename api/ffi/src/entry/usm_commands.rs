@@ -110,6 +110,7 @@ impl<D: Driver> Api<D> {
         let from = submission.locate(from);
         // SAFETY: UR has the application keep both ranges valid until the command is done.
         let copy = unsafe { Command::copy(to.span(size)?, from.span(size)?) };
+        submission.make_current_if_empty(size == 0)?;
         submission.enqueue_inlined(UR_COMMAND_USM_MEMCPY, copy, events.with_blocking(blocking))
     }
 
@@ -124,6 +125,7 @@ impl<D: Driver> Api<D> {
         // SAFETY: UR has the application keep the memory valid until the command is done.
         let span = unsafe { to.span(size) }?;
         let fill = Command::fill(span, pattern.bytes_to_fill(size)?);
+        submission.make_current_if_empty(size == 0)?;
         submission.enqueue_inlined(UR_COMMAND_USM_FILL, fill, events)
     }
 

@@ -206,7 +206,7 @@ impl<D: Driver> UsmPointer<D> {
     /// The `size` bytes from the pointer on. They are checked against the allocation, if any.
     ///
     /// # Safety
-    /// The memory is valid until the commands that use the span are done.
+    /// The part of the span that commands use is valid until they are done.
     pub unsafe fn span(&self, size: usize) -> Result<Span<'_, D>> {
         let (whole, first) = match &self.pointee {
             Pointee::Allocation(allocation) => (allocation.span(), allocation.address()),

@@ -85,6 +85,7 @@ impl<D: Driver> Command<'_, D> {
         submit_context: &mut SubmitContext<'a, D>,
     ) -> Result<Prepared<'a, D>> {
         let is_observed = submit_context.device.observer.is_some();
+        // A launch has no memories to look up, and is saved the call.
         let may_move_memory = !matches!(self.0, Kind::Launch { .. });
         let memories = if is_observed && may_move_memory {
             self.memories(submit_context)

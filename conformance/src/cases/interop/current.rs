@@ -6,7 +6,11 @@ use std::thread;
 use crate::cases::prelude::*;
 use crate::vendor::Vendor;
 
-cases![a_new_thread_can_use_a_queues_device, the_last_device_used_stays_current];
+cases![
+    a_new_thread_can_use_a_queues_device,
+    a_submission_without_work_makes_its_device_current,
+    the_last_device_used_stays_current
+];
 
 /// What [`Vendor::current`] gives while the rig's device is current.
 fn handle_when_current(rig: &Rig, vendor: &Vendor) -> usize {
@@ -33,6 +37,26 @@ fn a_new_thread_can_use_a_queues_device(rig: &Rig) {
         vendor.current()
     };
     assert_eq!(thread::scope(|scope| scope.spawn(on_new_thread).join().unwrap()), expected);
+}
+
+/// Without an event, such a command needs no driver call.
+fn a_submission_without_work_makes_its_device_current(rig: &Rig) {
+    let vendor = Vendor::of(rig);
+    let rig = rig.on_device(rig.devices[rig.devices.len() - 1]);
+    let expected = handle_when_current(&rig, &vendor);
+    let queue = rig.queue(IN_ORDER).0 as usize;
+    let data = rig.upload(&[0_u32; 2]) as usize;
+
+    for size in [0, 4] {
+        let copy = || {
+            let (to, from) = ((data + 4) as *mut c_void, data as *const c_void);
+            ok!(urEnqueueUSMMemcpy(queue as _, false, to, from, size, 0, null(), null_mut()));
+            vendor.current()
+        };
+        let current = thread::scope(|scope| scope.spawn(copy).join().unwrap());
+        assert_eq!(current, expected, "after a copy of {size} bytes on a new thread");
+    }
+    Queue(queue as ur_queue_handle_t).finish();
 }
 
 fn the_last_device_used_stays_current(rig: &Rig) {

@@ -14,7 +14,7 @@ use crate::entry::usm_pointer::UsmPointer;
 /// again, so these do not pile up.
 type Table<D> = BriefMutex<BTreeMap<u64, Option<ImageHandle<D>>>>;
 
-/// The handles that the application has made on one device. None is dropped under these locks.
+/// The handles that the application has made on one device. No handle is dropped under these locks.
 pub(crate) struct ImageHandles<D: Driver> {
     unsampled: Table<D>,
     sampled: Table<D>,
