@@ -41,7 +41,7 @@ enum BufferSize {
 }
 
 impl BufferSize {
-    const fn bytes(self) -> usize {
+    fn bytes(self) -> usize {
         match self {
             Self::Small => 64 << 10,
             Self::Large => 1 << 20,

@@ -63,7 +63,7 @@ mod tests {
 
     #[test]
     fn neither_a_short_burst_nor_a_slow_flow_is_fast() {
-        assert_eq!(fast_millis(|millis| if millis < 30 { 64 << 10 } else { 0 }), []);
-        assert_eq!(fast_millis(|_| 4 << 10), []);
+        assert_eq!(fast_millis(|millis| if millis < 30 { 64 << 10 } else { 0 }), [0_u64; 0]);
+        assert_eq!(fast_millis(|_| 4 << 10), [0_u64; 0]);
     }
 }
