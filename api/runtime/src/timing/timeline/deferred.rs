@@ -205,7 +205,10 @@ impl<D: Driver> Timeline<D> {
         let mut latest = deferral.latest.lock();
         let Some(command) = deferral.deferred(&latest) else { return Ok(()) };
         if !is_referred_to(&command.point) {
-            command.point.timeline.event_use.earn_credit();
+            let timeline = &command.point.timeline;
+            timeline.event_use.earn_credit();
+            // The number goes to another command.
+            timeline.found_done.store(0, Relaxed);
             deferral.is_deferring.store(false, Release);
             return Ok(());
         }
@@ -262,17 +265,19 @@ impl<D: Driver> Timeline<D> {
         let deferral = &self.timing.deferral;
         let mut latest = deferral.latest.lock();
         if let Some(command) = deferral.deferred(&latest).filter(|it| it.is_at(self, number)) {
-            let Some(end) = command.mark_end()? else { return Ok(true) };
+            let Some(end) = command.mark_end()? else {
+                self.found_done.store(number, Release);
+                return Ok(true);
+            };
             deferral.complete(&mut latest, Some(end));
         }
         Ok(false)
     }
 
-    /// Whether a point of this timeline has no entry yet, and the host has seen its command done. Such a
-    /// command is its stream's last work.
+    /// Whether a wait has found the command at a point done, while that command was deferred.
     #[inline]
-    pub(super) fn is_deferred_and_done(&self, number: u64) -> bool {
-        number > self.count() && self.progress.is_done(self.progress.last_work())
+    pub(super) fn was_found_done(&self, number: u64) -> bool {
+        self.found_done.load(Acquire) == number
     }
 
     /// Makes the device let go of this timeline. `close` gets the point of its deferred command, if it

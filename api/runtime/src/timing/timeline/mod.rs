@@ -59,6 +59,9 @@ pub(crate) struct Timeline<D: Driver> {
     settled: AtomicU64,
     /// The last entry whose marker was captured into a graph of the application's.
     last_captured: AtomicU64,
+    /// The number of the last deferred command that a wait found done, or zero. Written under the
+    /// [`Deferral`]'s lock, so that such a command never gets a marker, which could be seen unreached.
+    found_done: AtomicU64,
     event_use: EventUse,
     failure: OnceCell<Failure>,
     listener: Option<Arc<dyn Listener>>,
@@ -138,6 +141,7 @@ impl<D: Driver> Timeline<D> {
             finished: AtomicU64::new(0),
             settled: AtomicU64::new(0),
             last_captured: AtomicU64::new(0),
+            found_done: AtomicU64::new(0),
             event_use: EventUse::default(),
             failure: OnceCell::new(),
             listener,
@@ -241,7 +245,9 @@ impl<D: Driver> Timeline<D> {
         let mut list = self.list.lock();
         let count = deferred.map_or(list.count(), |point| point.number);
         if let Err(cause) = outcome {
-            let is_all_done = deferred.is_some_and(TimelinePoint::is_finished);
+            // A deferred command has no entry to be finished, even if a wait has seen it done.
+            let is_all_done =
+                deferred.is_some() && self.progress.is_done(self.progress.last_work());
             let last_done = if is_all_done { count } else { self.finished() };
             self.failure.get_or_init(|| Failure { first: last_done + 1, cause });
         }

@@ -70,7 +70,7 @@ impl<D: Driver> TimelinePoint<D> {
 
     /// Whether the host has seen the work done.
     pub fn is_finished(&self) -> bool {
-        self.number <= self.timeline.finished() || self.timeline.is_deferred_and_done(self.number)
+        self.number <= self.timeline.finished() || self.timeline.was_found_done(self.number)
     }
 
     pub fn is_settled(&self) -> bool {

@@ -17,7 +17,13 @@ const RECORD_POLL_PERIOD: Duration = Duration::from_micros(10);
 impl<D: Driver> Timeline<D> {
     /// Whether an entry's work is done. This asks the device if need be, but does not block.
     pub fn query_done(self: &Arc<Self>, number: u64) -> Result<bool> {
-        let Some(marker) = self.end_marker(number)? else { return Ok(number <= self.finished()) };
+        let Some(marker) = self.end_marker(number)? else {
+            // An entry without a marker is done, but the thread that appended it may not have said so yet.
+            if number <= self.count() {
+                self.mark_finished(number)?;
+            }
+            return Ok(number <= self.finished());
+        };
         let asked = self.timing.now();
         let is_done = self.timing.driver.marker_done(&marker)?;
         // A marker that is still shared when its entry finishes does not go back to the pool.

@@ -52,6 +52,26 @@ fn a_deferred_event_completes_whichever_queue_goes_on_or_closes() {
     });
 }
 
+/// The wait makes no entry, which the next launch may be in the middle of making when the status is read.
+#[test]
+fn a_deferred_event_that_a_wait_found_done_is_complete_while_the_next_kernel_is_launched() {
+    explore(MANY_ORDERS, || {
+        let shared = Shared::without_profiling(Fixture::new(HARDWARE, Durations::Raw));
+        for _ in 0..5 {
+            shared.launch();
+        }
+        let event = shared.launch();
+        shared.fixture.world.skip(SECOND);
+        event.wait().unwrap();
+        shared.race(3, move |shared, number| {
+            if number == 0 {
+                shared.fixture.launch(&shared.queue, HOUR, &[]).unwrap();
+            }
+            assert_eq!(event.status().unwrap(), Status::Complete);
+        });
+    });
+}
+
 /// The kernel is done before the race, so whichever thread gives it its entry records no marker.
 #[test]
 fn a_deferred_event_is_complete_once_a_wait_for_it_has_returned() {
