@@ -194,7 +194,7 @@ impl<D: Driver> UsmPointer<D> {
     /// Looks an address up for a prefetch or advice, which the vendor's own shared memory takes too.
     pub fn for_hint(address: Address) -> Result<Self> {
         let mut pointer = Self::unheld(address);
-        if matches!(pointer.pointee, Pointee::Unknown)
+        if !pointer.is_in_allocation()
             && let Some(foreign) = ForeignMemory::<D>::at(address)?
             && foreign.region.contains(address)
         {

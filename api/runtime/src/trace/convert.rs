@@ -107,6 +107,7 @@ pub(super) fn wait(wait: Wait) -> CallRecord {
         WaitKind::Copy => record::WaitKind::Copy,
     };
     let after = match *wait.awaited {
+        // Most waits have one position, which then needs no loop on the thread that waited.
         [only] => [place(only)].into(),
         _ => wait.awaited.into_iter().map(place).collect(),
     };

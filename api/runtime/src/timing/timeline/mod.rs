@@ -59,8 +59,10 @@ pub(crate) struct Timeline<D: Driver> {
     settled: AtomicU64,
     /// The last entry whose marker was captured into a graph of the application's.
     last_captured: AtomicU64,
-    /// The number of the last deferred command that a wait found done, or zero. Written under the
-    /// [`Deferral`]'s lock, so that such a command never gets a marker, which could be seen unreached.
+    /// The number of the last deferred command that a wait found done, or zero. Such a command has no
+    /// entry, so only this says that its event is complete. It is written under the [`Deferral`]'s
+    /// lock: otherwise another thread could still record a marker for the command, and the event would
+    /// read as running until the device reached that marker.
     found_done: AtomicU64,
     event_use: EventUse,
     failure: OnceCell<Failure>,
