@@ -1,6 +1,6 @@
 //! The adapter: the one object that exists before any driver is loaded.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -25,10 +25,12 @@ pub(crate) struct Adapter<D: Driver> {
 object!(Adapter, ur_adapter_handle_t_, UR_RESULT_ERROR_INVALID_ARGUMENT);
 
 impl<D: Driver> Adapter<D> {
+    #[inline]
     pub fn get() -> &'static Shared<Self> {
-        // A `static` cannot be generic, so the adapter's type is erased.
-        static ADAPTER: OnceLock<Box<dyn Any + Send + Sync>> = OnceLock::new();
-        let erased = ADAPTER.get_or_init(|| {
+        // A `static` cannot be generic, so the adapter's type is erased. Its id is kept beside it,
+        // because `downcast_ref` would cost each lookup of a pointer an indirect call.
+        static ADAPTER: OnceLock<(TypeId, Box<dyn Any + Send + Sync>)> = OnceLock::new();
+        let (type_id, erased) = ADAPTER.get_or_init(|| {
             output::configure(identity::<D>().in_variables);
             let adapter = Self {
                 reference_count: AtomicU32::new(0),
@@ -37,9 +39,11 @@ impl<D: Driver> Adapter<D> {
                 ipc: IpcObjects::new(),
                 bindless: Bindless::new(),
             };
-            Box::new(Handle::new(adapter))
+            (TypeId::of::<Shared<Self>>(), Box::new(Handle::new(adapter)))
         });
-        erased.downcast_ref().expect("a library has one driver")
+        assert!(*type_id == TypeId::of::<Shared<Self>>(), "a library has one driver");
+        // SAFETY: the id shows that the box holds this type.
+        unsafe { &*(&raw const **erased).cast::<Shared<Self>>() }
     }
 }
 

@@ -14,15 +14,6 @@ use super::event::{Event, Origin};
 use super::prelude::*;
 use super::queue::Queue;
 
-/// The frequent commands whose own driver call makes the device current, which saves them another.
-/// One that has no work needs [`Submission::make_current_if_empty`].
-const CALLS_DRIVER: [ur_command_t; 4] = [
-    UR_COMMAND_KERNEL_LAUNCH,
-    UR_COMMAND_USM_MEMCPY,
-    UR_COMMAND_USM_FILL,
-    UR_COMMAND_MEM_IMAGE_COPY,
-];
-
 /// The events that a command waits for.
 pub(crate) struct WaitList<'a, D: Driver>(Handles<'a, Event<D>>);
 
@@ -115,16 +106,6 @@ impl<'a, D: Driver> Submission<'a, D> {
         Self { queue, queued: None }
     }
 
-    /// Makes the queue's device current for a launch, a copy or a fill that has no work, and so may make no
-    /// driver call.
-    #[inline]
-    pub fn make_current_if_empty(&self, is_empty: bool) -> Result {
-        if is_empty {
-            rt::on_cold_path(|| self.queue.inner.device().make_current())?;
-        }
-        Ok(())
-    }
-
     /// Submits a command, and hands out its event if the application wants one.
     #[inline(never)]
     pub fn enqueue(
@@ -146,20 +127,33 @@ impl<'a, D: Driver> Submission<'a, D> {
         command: Command<'_, D>,
         events: EnqueueEvents<'_, D>,
     ) -> Result {
-        self.enqueue_with(
+        self.enqueue_work(
             command_type,
+            command.is_device_work(),
             events,
             #[inline(always)]
             |queue, request| Ok(queue.enqueue(command, request)?),
         )
     }
 
-    /// The general form of [`enqueue`](Self::enqueue). `submit` makes the runtime's call, and
-    /// returns the event that is to be handed out.
-    #[inline(always)]
+    /// Like [`enqueue`](Self::enqueue), but `submit` makes the runtime's call, and returns the event
+    /// that is to be handed out.
     pub fn enqueue_with(
         &self,
         command_type: ur_command_t,
+        events: EnqueueEvents<'_, D>,
+        submit: impl FnOnce(&rt::Queue<D>, Request<'_, D>) -> Result<Option<rt::Event<D>>>,
+    ) -> Result {
+        self.enqueue_work(command_type, false, events, submit)
+    }
+
+    /// Like [`enqueue_with`](Self::enqueue_with). If the command [`is_device_work`](Command::is_device_work),
+    /// its own driver call makes the device current, which saves it another.
+    #[inline(always)]
+    pub fn enqueue_work(
+        &self,
+        command_type: ur_command_t,
+        is_device_work: bool,
         events: EnqueueEvents<'_, D>,
         submit: impl FnOnce(&rt::Queue<D>, Request<'_, D>) -> Result<Option<rt::Event<D>>>,
     ) -> Result {
@@ -183,12 +177,11 @@ impl<'a, D: Driver> Submission<'a, D> {
         request.queued = self.queued;
 
         let queue = &self.queue.inner;
-        let calls_driver = CALLS_DRIVER.contains(&command_type);
-        if !calls_driver {
+        if !is_device_work {
             queue.device().make_current()?;
         }
         let event = submit(queue, request)?;
-        if calls_driver {
+        if is_device_work {
             // The command is on its stream, so the call must not fail and be repeated.
             let _ = queue.device().keep_current();
         }

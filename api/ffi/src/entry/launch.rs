@@ -257,11 +257,12 @@ impl<D: Driver> LaunchCall<'_, D> {
         let mut buffers = None;
         let mut arguments = RuntimeArguments::new();
         argument_list.convert(&kernel.inner, &mut buffers, &mut arguments)?;
-        submission.make_current_if_empty(range.is_empty())?;
 
         // The command is made in the closure, where the runtime reads it, and so is never copied.
-        submission.enqueue_with(
+        let is_device_work = !range.is_empty();
+        submission.enqueue_work(
             UR_COMMAND_KERNEL_LAUNCH,
+            is_device_work,
             events,
             #[inline(always)]
             |queue, request| {

@@ -58,7 +58,7 @@ fn requested_state(flags: u32, set: u32, clear: u32) -> Option<bool> {
     (is_set || is_cleared).then_some(is_set)
 }
 
-impl<D: Driver> UsmPointer<D> {
+impl<D: Driver> UsmPointer<'_, D> {
     /// The command that moves `size` bytes to the queue's device or, if the flags say so, the host.
     pub fn prefetch_command(
         &self,
@@ -76,10 +76,12 @@ impl<D: Driver> UsmPointer<D> {
     }
 }
 
-impl<D: Driver> Submission<'_, D> {
-    /// Looks an address up for a command of this queue.
-    pub fn locate(&self, address: Address) -> UsmPointer<D> {
-        UsmPointer::for_submission(&self.queue.context.inner, address)
+impl<'a, D: Driver> Submission<'a, D> {
+    /// Looks up an address that is an argument of this call.
+    #[inline(always)]
+    pub fn locate(&self, address: Address) -> UsmPointer<'a, D> {
+        // SAFETY: `'a` ends with the call, during which UR has the application keep a command's memory.
+        unsafe { UsmPointer::for_submission(&self.queue.context.inner, address) }
     }
 }
 
@@ -91,8 +93,10 @@ impl<D: Driver> Api<D> {
         from: Address,
         size: usize,
     ) -> Result {
-        let to = UsmPointer::for_submission(&context.inner, to);
-        let from = UsmPointer::for_submission(&context.inner, from);
+        // SAFETY: UR has the application keep both ranges valid during the call.
+        let locate = |address| unsafe { UsmPointer::for_submission(&context.inner, address) };
+        let to = locate(to);
+        let from = locate(from);
         // SAFETY: UR has the application keep both ranges valid during the call, and the copy is
         // done when the call returns.
         Ok(unsafe { context.inner.copy(to.span(size)?, from.span(size)?) }?)
@@ -110,7 +114,6 @@ impl<D: Driver> Api<D> {
         let from = submission.locate(from);
         // SAFETY: UR has the application keep both ranges valid until the command is done.
         let copy = unsafe { Command::copy(to.span(size)?, from.span(size)?) };
-        submission.make_current_if_empty(size == 0)?;
         submission.enqueue_inlined(UR_COMMAND_USM_MEMCPY, copy, events.with_blocking(blocking))
     }
 
@@ -125,7 +128,6 @@ impl<D: Driver> Api<D> {
         // SAFETY: UR has the application keep the memory valid until the command is done.
         let span = unsafe { to.span(size) }?;
         let fill = Command::fill(span, pattern.bytes_to_fill(size)?);
-        submission.make_current_if_empty(size == 0)?;
         submission.enqueue_inlined(UR_COMMAND_USM_FILL, fill, events)
     }
 

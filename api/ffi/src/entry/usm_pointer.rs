@@ -13,6 +13,7 @@ use super::adapter::Adapter;
 use super::ipc::IpcObjects;
 use super::platform::Platform;
 use super::prelude::*;
+use crate::uncounted::Uncounted;
 
 /// The USM allocations of all contexts, by address.
 pub(crate) struct Allocations<D: Driver>(BriefMutex<BTreeMap<Address, Held<D>>>);
@@ -155,33 +156,38 @@ pub(crate) fn not_allocated(address: Address) -> Failure {
 }
 
 /// A pointer from the application, and what is known of the memory that it points into.
-pub(crate) struct UsmPointer<D: Driver> {
+pub(crate) struct UsmPointer<'a, D: Driver> {
     address: Address,
-    pointee: Pointee<D>,
+    pointee: Pointee<'a, D>,
 }
 
 /// What is known of the memory that a pointer points into.
-enum Pointee<D: Driver> {
+enum Pointee<'a, D: Driver> {
     /// An allocation of the context that the command is for.
-    Allocation(Allocation<D>),
+    Allocation(Uncounted<'a, Allocation<D>>),
+    /// An allocation of another context, which the runtime takes only as a region.
+    OfOtherContext(Uncounted<'a, Allocation<D>>),
     /// An allocation of which only the kind and the bounds are known.
     Region(Region),
     /// Any other memory, such as the heap.
     Unknown,
 }
 
-impl<D: Driver> UsmPointer<D> {
+impl<D: Driver> UsmPointer<'_, D> {
     /// Looks an address up for a command that is submitted in `context`.
+    ///
+    /// # Safety
+    /// The application does not free the memory while the result is used.
     #[inline(always)]
-    pub fn for_submission(context: &Arc<rt::Context<D>>, address: Address) -> Self {
-        let pointee = Allocations::<D>::get().find(address, |allocation| {
-            if Arc::ptr_eq(allocation.context(), context) {
-                Pointee::Allocation(allocation.clone())
-            } else {
-                Pointee::Region(allocation.region())
-            }
-        });
-        Self { address, pointee: pointee.unwrap_or(Pointee::Unknown) }
+    pub unsafe fn for_submission(context: &Arc<rt::Context<D>>, address: Address) -> Self {
+        // SAFETY: the table keeps an allocation until the application frees it.
+        let borrow = |allocation: &_| unsafe { Uncounted::<Allocation<D>>::new(allocation) };
+        let pointee = match Allocations::<D>::get().find(address, borrow) {
+            Some(own) if Arc::ptr_eq(own.context(), context) => Pointee::Allocation(own),
+            Some(other) => Pointee::OfOtherContext(other),
+            None => Pointee::Unknown,
+        };
+        Self { address, pointee }
     }
 
     /// Looks an address up without holding on to its allocation. A graph that held the allocation
@@ -207,15 +213,28 @@ impl<D: Driver> UsmPointer<D> {
     ///
     /// # Safety
     /// The part of the span that commands use is valid until they are done.
+    #[inline(always)]
     pub unsafe fn span(&self, size: usize) -> Result<Span<'_, D>> {
-        let (whole, first) = match &self.pointee {
-            Pointee::Allocation(allocation) => (allocation.span(), allocation.address()),
+        let Some(region) = self.region() else {
             // SAFETY: the caller promises that the memory stays valid.
-            Pointee::Region(region) => (unsafe { Span::of_region(*region) }, region.address),
-            // SAFETY: the caller promises that the memory stays valid.
-            Pointee::Unknown => return Ok(unsafe { Span::raw(self.address, size) }),
+            return Ok(unsafe { Span::raw(self.address, size) });
         };
-        Ok(whole.slice(self.address.0 - first.0, size)?)
+        let whole = match &self.pointee {
+            Pointee::Allocation(allocation) => allocation.span(),
+            // SAFETY: the caller promises that the memory stays valid.
+            _ => unsafe { Span::of_region(region) },
+        };
+        Ok(whole.slice(self.address.0 - region.address.0, size)?)
+    }
+
+    /// The allocation that the pointer lies in, if one was found.
+    #[inline(always)]
+    fn region(&self) -> Option<Region> {
+        match &self.pointee {
+            Pointee::Allocation(found) | Pointee::OfOtherContext(found) => Some(found.region()),
+            Pointee::Region(region) => Some(*region),
+            Pointee::Unknown => None,
+        }
     }
 
     /// All bytes from the pointer to the end of its allocation, or of the address space if it has none.
@@ -225,11 +244,7 @@ impl<D: Driver> UsmPointer<D> {
     /// The part that a command uses is valid until the command is done.
     #[inline(always)]
     pub unsafe fn rest(&self) -> Result<Span<'_, D>> {
-        let end = match &self.pointee {
-            Pointee::Allocation(allocation) => allocation.address().0 + allocation.size(),
-            Pointee::Region(region) => region.address.0 + region.size,
-            Pointee::Unknown => usize::MAX,
-        };
+        let end = self.region().map_or(usize::MAX, |region| region.address.0 + region.size);
         // SAFETY: the caller promises that what is used of the memory stays valid.
         unsafe { self.span(end - self.address.0) }
     }

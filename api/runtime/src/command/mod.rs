@@ -249,6 +249,19 @@ impl<'a, D: Driver> Command<'a, D> {
         Self(Kind::NoWork(Role::Tag))
     }
 
+    /// Whether the command is a launch, a copy or a fill, and is not empty.
+    #[inline]
+    pub fn is_device_work(&self) -> bool {
+        match self.0 {
+            Kind::Launch { ref range, .. } => !range.is_empty(),
+            Kind::Copy { to, .. } => to.size() > 0,
+            Kind::CopyBox { shape, .. } => !shape.contains(&0),
+            Kind::CopyImage(_) => true,
+            Kind::Fill { width, height, .. } => width > 0 && height > 0,
+            _ => false,
+        }
+    }
+
     pub(crate) fn is_tag(&self) -> bool {
         matches!(self.0, Kind::NoWork(Role::Tag))
     }

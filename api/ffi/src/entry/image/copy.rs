@@ -13,6 +13,7 @@ use super::{Bindless, image_failure, is_usm, no_image};
 use crate::entry::enqueue::{EnqueueEvents, Submission};
 use crate::entry::prelude::*;
 use crate::entry::usm_pointer::UsmPointer;
+use crate::uncounted::Uncounted;
 
 /// A copy's two ends, as the application gave them.
 pub(crate) struct Ends<'a> {
@@ -106,23 +107,24 @@ struct ByteBox {
 }
 
 /// The memory at one end of a copy.
-enum Memory<D: Driver> {
-    Image(Image<D>),
-    Linear(UsmPointer<D>),
+enum Memory<'a, D: Driver> {
+    Image(Uncounted<'a, Image<D>>),
+    Linear(UsmPointer<'a, D>),
 }
 
-impl<D: Driver> Memory<D> {
+impl<'a, D: Driver> Memory<'a, D> {
     /// Looks an end up. An image's handle stands for that image, whatever the application has declared.
     #[inline(always)]
     fn find(
-        context: &Arc<rt::Context<D>>,
+        submission: &Submission<'a, D>,
         (address, description): (Address, Description),
         declared: Declared,
     ) -> Result<Self> {
+        // SAFETY: `'a` ends with the call, during which UR has the application keep the image.
+        let image = || unsafe { Bindless::get().borrow_image(address.0) }.map(Self::Image);
         // The likelier table comes first. No address is in both.
-        let image = || Bindless::get().find_image(address.0).map(Self::Image);
         if declared == Declared::Linear {
-            let pointer = UsmPointer::for_submission(context, address);
+            let pointer = submission.locate(address);
             if pointer.is_in_allocation() {
                 return Ok(Self::Linear(pointer));
             }
@@ -132,7 +134,7 @@ impl<D: Driver> Memory<D> {
             return Ok(image);
         }
         if declared == Declared::OnDevice && is_linear_on_device::<D>(address, description)? {
-            return Ok(Self::Linear(UsmPointer::for_submission(context, address)));
+            return Ok(Self::Linear(submission.locate(address)));
         }
         Err(no_image(address.0))
     }
@@ -234,9 +236,8 @@ fn copy<D: Driver>(
         shape,
     };
 
-    let context = submission.queue.inner.context();
-    let from_memory = Memory::find(context, ends.from, tail.from)?;
-    let to_memory = Memory::find(context, ends.to, tail.to)?;
+    let from_memory = Memory::find(&submission, ends.from, tail.from)?;
+    let to_memory = Memory::find(&submission, ends.to, tail.to)?;
     // SAFETY: UR has the application keep the source until the copy is done.
     let from = unsafe { from_memory.pixels(ends.from.1, box_at(region.srcOffset)) }?;
     // SAFETY: UR has the application keep the destination until the copy is done.

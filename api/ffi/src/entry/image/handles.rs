@@ -89,7 +89,8 @@ impl<D: Driver> Api<D> {
         out: Out<ur_exp_image_native_handle_t>,
     ) -> Result {
         description.format()?;
-        let Some(image) = Bindless::get().find_image(memory) else {
+        // SAFETY: UR has the application keep the memory during the call.
+        let Some(image) = (unsafe { Bindless::get().borrow_image(memory) }) else {
             require!(
                 !is_usm::<D>(Address(memory))?,
                 UR_RESULT_ERROR_UNSUPPORTED_FEATURE,
@@ -109,7 +110,8 @@ impl<D: Driver> Api<D> {
         sampler: Sampler,
         out: Out<ur_exp_image_native_handle_t>,
     ) -> Result {
-        let handle = match Bindless::get().find_image(memory) {
+        // SAFETY: UR has the application keep the memory during the call.
+        let handle = match unsafe { Bindless::get().borrow_image(memory) } {
             Some(image) => {
                 target.check_owns(image.device(), "the image")?;
                 ImageHandle::sampled_as(&image, description.format()?, &sampler)?

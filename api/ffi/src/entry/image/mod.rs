@@ -18,6 +18,7 @@ use super::context::Context;
 use super::device::Device;
 use super::prelude::*;
 use super::usm_pointer::{Allocations, ForeignMemory};
+use crate::uncounted::Uncounted;
 use description::Description;
 pub(crate) use handles::ImageHandles;
 pub(crate) use info::answer_images;
@@ -53,12 +54,19 @@ impl<D: Driver> Bindless<D> {
         raw
     }
 
-    fn find_image(&self, raw: usize) -> Option<Image<D>> {
-        self.images.lock().get(&raw).cloned()
+    /// The image behind a handle, for a call that uses it.
+    ///
+    /// # Safety
+    /// The application does not free the image while the result is used.
+    #[inline(always)]
+    unsafe fn borrow_image<'a>(&self, raw: usize) -> Option<Uncounted<'a, Image<D>>> {
+        // SAFETY: the table keeps an image until the application frees it.
+        self.images.lock().get(&raw).map(|image| unsafe { Uncounted::new(image) })
     }
 
     fn image(&self, raw: usize) -> Result<Image<D>> {
-        self.find_image(raw).ok_or_else(|| no_image(raw))
+        let found = self.images.lock().get(&raw).cloned();
+        found.ok_or_else(|| no_image(raw))
     }
 
     /// Takes out an image, and a mipmap's levels with it.
