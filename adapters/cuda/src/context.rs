@@ -1,6 +1,7 @@
 //! The context that is current on a thread. The application relies on it too, so a guard undoes each
 //! change.
 
+use std::hint::cold_path;
 use std::sync::Arc;
 
 use urtick_driver::vendor::{Current, note_restore};
@@ -44,6 +45,7 @@ impl Context {
         if previous == self.raw {
             return Ok(None);
         }
+        cold_path();
         // SAFETY: `self` keeps the context retained.
         unsafe { call!(api, cuCtxSetCurrent(self.raw)) }?;
         Ok((!previous.is_null()).then_some(previous))
@@ -77,6 +79,7 @@ struct RestoreContext {
 }
 
 impl Drop for RestoreContext {
+    #[cold]
     fn drop(&mut self) {
         note_restore();
         // SAFETY: `previous` was current on this thread when the guard was made.

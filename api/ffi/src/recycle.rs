@@ -5,6 +5,7 @@
 
 use std::any::TypeId;
 use std::cell::RefCell;
+use std::hint::cold_path;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
@@ -48,6 +49,7 @@ impl FreeList {
         let own_type = BlockType { id: TypeId::of::<T>(), deallocate: deallocate::<T> };
         let list_type = self.block_type.get_or_insert(own_type);
         if list_type.id != own_type.id || self.blocks.len() >= MAX_BLOCKS {
+            cold_path();
             return false;
         }
         self.blocks.push(block);
@@ -76,7 +78,10 @@ unsafe fn deallocate<T>(block: Block) {
 #[inline(always)]
 pub(crate) fn new<T: 'static>(value: T) -> Arc<T> {
     let popped = FREE_LIST.try_with(|list| list.borrow_mut().pop::<T>());
-    let Ok(Some(block)) = popped else { return Arc::new(value) };
+    let Ok(Some(block)) = popped else {
+        cold_path();
+        return Arc::new(value);
+    };
     let place = block.cast::<T>();
     // SAFETY: the block is room for a `T` that nothing else refers to.
     unsafe { place.cast_mut().write(value) };
@@ -97,6 +102,7 @@ pub(crate) fn drop_reference<T: 'static>(mut reference: Arc<T>) {
     let block: Block = value.cast();
     let was_kept = FREE_LIST.try_with(|list| list.borrow_mut().push::<T>(block));
     if was_kept != Ok(true) {
+        cold_path();
         // SAFETY: the block is for a `T`, and the list did not take it.
         unsafe { deallocate::<T>(block) };
     }

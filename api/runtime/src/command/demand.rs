@@ -1,5 +1,7 @@
 //! Weighs a checked command: how much of the device it takes while it runs.
 
+use std::hint::cold_path;
+
 use urtick_driver::{Address, Driver, MemoryKind, Rows};
 
 use super::Job;
@@ -31,6 +33,7 @@ impl<D: Driver> Job<'_, D> {
 fn weigh_copy(bytes: usize, is_within_device: impl FnOnce() -> bool) -> Demand {
     let transfer = Demand::of_transfer(bytes);
     if transfer.fills_copy_engines() && is_within_device() {
+        cold_path();
         // The driver may use either resource, so the copy can be kept waiting for both.
         return Demand::of_work_in_device_memory(bytes).max(Demand::of_transfer(1));
     }

@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use urtick_driver::sensors::Sensors;
 use urtick_driver::{
-    Address, Backend, DeviceInfo, Driver, Error, HostTime, Native, PeerLink, Region, Result, ensure,
+    Address, Backend, DeviceInfo, Driver, Error, HostTime, Native, PeerLink, Region, Result,
+    ensure, on_cold_path,
 };
 
 use crate::Allocator;
@@ -220,7 +221,11 @@ impl<D: Driver> Device<D> {
     /// device. Unless some thread has had another device current, this makes no driver call.
     #[inline]
     pub fn keep_current(&self) -> Result<()> {
-        if urtick_driver::vendor::has_restored() { self.driver.make_current() } else { Ok(()) }
+        if urtick_driver::vendor::has_restored() {
+            on_cold_path(|| self.driver.make_current())
+        } else {
+            Ok(())
+        }
     }
 
     /// How well the device's clock is tied to the host's.

@@ -8,7 +8,6 @@ use urtick_driver::bindless::{
 };
 use urtick_driver::{Driver, Result, ensure};
 
-use super::limits::is_writable;
 use super::{Image, ImageUse};
 use crate::{Device, Span};
 
@@ -29,8 +28,8 @@ impl<D: Driver> ImageHandle<D> {
     /// A handle through which kernels read and write an image's pixels.
     pub fn unsampled(image: &Image<D>) -> Result<Self> {
         let device = image.device();
-        // This accepts nearly every image. The full check is slower, and says what is wrong.
-        if image.desc().is_mipmap() || !is_writable(device.image_support()?, image.desc()) {
+        if !image.0.can_be_unsampled {
+            // This fails again, and says why.
             device.check_image(image.desc(), ImageUse::Unsampled)?;
         }
         let kept = image_to_keep(image)?;

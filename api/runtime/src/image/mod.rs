@@ -31,6 +31,9 @@ struct Inner<D: Driver> {
     device: Arc<Device<D>>,
     desc: ImageDesc,
     array: Array,
+    /// Whether the device can have an unsampled handle for the image. Checking that for each handle
+    /// would be slow.
+    can_be_unsampled: bool,
     /// The memory that `array` is, or is a level of. Only the drop takes it out.
     storage: Option<Storage<D>>,
     /// The mipmap that keeps the memory instead, if the image is one of its levels.
@@ -79,7 +82,15 @@ impl<D: Driver> Image<D> {
     ) -> Self {
         let device = Arc::clone(&storage.device);
         let storage = Some(storage);
-        Self(Arc::new(Inner { device, desc, array, storage, mipmap: None, reported_as }))
+        Self(Arc::new(Inner {
+            can_be_unsampled: device.check_image(&desc, ImageUse::Unsampled).is_ok(),
+            device,
+            desc,
+            array,
+            storage,
+            mipmap: None,
+            reported_as,
+        }))
     }
 
     /// One level of a mipmap, as an image that shares its memory and keeps it alive.
@@ -99,6 +110,7 @@ impl<D: Driver> Image<D> {
             device: Arc::clone(self.device()),
             desc,
             array,
+            can_be_unsampled: self.device().check_image(&desc, ImageUse::Unsampled).is_ok(),
             storage: None,
             mipmap: Some(self.clone()),
             reported_as: None,

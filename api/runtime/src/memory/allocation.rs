@@ -1,6 +1,7 @@
 //! Unified shared memory.
 
 use std::fmt;
+use std::hint::cold_path;
 use std::slice;
 use std::sync::Arc;
 
@@ -261,6 +262,7 @@ impl<D: Driver> Allocation<D> {
     /// Notes that a command on `device` uses the memory, so that a free waits for that device too.
     pub(super) fn note_user(&self, device: &Device<D>) {
         if !std::ptr::eq(device, &*self.0.device) {
+            cold_path();
             self.0.has_other_users.store(true, Relaxed);
         }
     }

@@ -1,6 +1,7 @@
 //! The middle of a [submission](super::submit): weighing the command and then, under the queue's lock,
 //! choosing a stream, making it wait, and putting the command on it between its markers.
 
+use std::hint::cold_path;
 use std::sync::Arc;
 
 use urtick_driver::{Address, Driver, Result, Rows, Work, on_cold_path};
@@ -80,6 +81,7 @@ impl<D: Driver> QueueCore<D> {
         self.accept_command(&mut state)?;
         let stream = state.order.choose_stream(&candidate);
         if request.blocking {
+            cold_path();
             host_task::check_may_wait_for_stream(&self.streams[stream])?;
         }
         let backlog = state.order.backlog_before_run(stream, candidate.weight)?;
@@ -118,6 +120,7 @@ impl<D: Driver> QueueCore<D> {
         let point = match issued {
             Ok(point) => point,
             Err(cause) => {
+                cold_path();
                 drop(claim);
                 drop(state);
                 if !is_captured {
@@ -130,11 +133,13 @@ impl<D: Driver> QueueCore<D> {
         // 4. Note what later commands have to know of this one.
         state.order.update_runs(stream, &candidate, backlog, point.as_ref());
         if fences_other_streams && let Some(barrier) = &point {
+            cold_path();
             // If this fails, the call can be repeated: a second barrier does no harm.
             state.order.set_barrier(stream, barrier, fencing)?;
         }
         let mut native_call = None;
         if let Some(Job::Native(function)) = command.job {
+            cold_path();
             self.add_to_batch(&mut state, stream, &mut report);
             native_call = Some(self.lend_stream(&mut state, stream, function, report, claim)?);
         } else {
@@ -146,6 +151,7 @@ impl<D: Driver> QueueCore<D> {
         drop(state);
         // Dropping the whole `Option` would cost every command a call.
         if let Some(blocked) = blocked_in_copy {
+            cold_path();
             drop(blocked);
         }
         Ok(OnStream { stream, point, is_profiled, native_call })
@@ -190,9 +196,12 @@ impl<D: Driver> QueueCore<D> {
             return (Demand::NONE, unweighed);
         }
         let is_timed_kernel = is_timed && kernel.is_some();
-        let own = command.job.as_ref().map_or(Demand::NONE, |job| job.demand(&self.device.driver));
-        let moved = transfers.iter().map(|rows| Demand::of_transfer(rows.width * rows.height));
-        let demand = moved.fold(own, Demand::max);
+        let mut demand =
+            command.job.as_ref().map_or(Demand::NONE, |job| job.demand(&self.device.driver));
+        for rows in transfers {
+            cold_path();
+            demand = demand.max(Demand::of_transfer(rows.width * rows.height));
+        }
         let weight = match command.job {
             Some(Job::HostTask(_) | Job::Native(_) | Job::Semaphore(..)) => Weight::Lengthy,
             _ if demand.fills_copy_engines() => Weight::Lengthy,
@@ -231,7 +240,10 @@ impl<D: Driver> QueueCore<D> {
             Need::Nothing
         };
         let nodes = match &mut graph {
-            Some(graph) => graph.bind_node_markers(decided.is_captured, report)?,
+            Some(graph) => {
+                cold_path();
+                graph.bind_node_markers(decided.is_captured, report)?
+            }
             None => None,
         };
         let spec = WorkSpec {
@@ -251,13 +263,18 @@ impl<D: Driver> QueueCore<D> {
         let is_native = matches!(command.job, Some(Job::Native(_)));
         let issue_work = |native: &D::Stream| {
             for &transfer in decided.transfers {
+                cold_path();
                 // SAFETY: both ranges are copies of a buffer, whose memory is kept until the work
                 // that was submitted before its drop is done.
                 unsafe { enqueue_work(driver, native, Work::Copy(transfer)) }?;
             }
             match (&command.job, graph) {
-                (_, Some(graph)) => graph.launch(native),
+                (_, Some(graph)) => {
+                    cold_path();
+                    graph.launch(native)
+                }
                 (Some(Job::HostTask(task)), _) => {
+                    cold_path();
                     let stream = &self.streams[decided.stream];
                     host_task::enqueue(driver, native, stream, entry_number, task)
                 }

@@ -35,6 +35,7 @@ mod submitted;
 mod wait;
 
 use std::fmt;
+use std::hint::cold_path;
 use std::sync::Arc;
 
 use urtick_driver::{Driver, HostTime, Result, error};
@@ -122,6 +123,7 @@ impl<D: Driver> QueueCore<D> {
     }
 
     /// The present, if commands of this queue need the time at which their call was entered.
+    #[inline(always)]
     fn queued_time(&self) -> Option<HostTime> {
         let is_needed = self.options.profiling || self.reports_each_command();
         is_needed.then(|| self.device.now())
@@ -202,6 +204,7 @@ impl<D: Driver> Queue<D> {
         if capture::is_any_under_way()
             && let Some(session) = self.session_for(request.after)?
         {
+            cold_path();
             return session.submit(self, &command, &request);
         }
         if request.queued.is_none() && !command.is_tag() {
@@ -222,7 +225,7 @@ impl<D: Driver> Queue<D> {
     }
 
     /// The present, if this queue has a use for it as [`Request::queued`].
-    #[inline]
+    #[inline(always)]
     pub fn queued_time(&self) -> Option<HostTime> {
         self.core.queued_time()
     }

@@ -36,6 +36,7 @@ impl<'a, D: Driver> LockedResources<'a, D> {
     }
 
     /// The graph, and the transfers of buffers from other devices that the command begins with.
+    #[cold]
     pub fn graph_and_transfers(&mut self) -> (Option<&mut LockedGraph<'a, D>>, &[Rows]) {
         (self.graph.as_mut(), self.migration.as_ref().map_or(&[], Migration::transfers))
     }

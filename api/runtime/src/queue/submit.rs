@@ -10,10 +10,12 @@
 //! |---|---|
 //! | `#[inline(always)]` | a step of every command, which the compiler would leave a call, copying its large arguments |
 //! | `#[inline(never)]`, `#[cold]` | a step that only some commands take, behind a test that is inlined |
+//! | `cold_path()` | a branch that few commands take, which then lies outside the others' cache lines |
 //!
 //! Before adding or removing one, count the host benchmark's instructions with
 //! `valgrind --tool=callgrind`.
 
+use std::hint::cold_path;
 use std::sync::Arc;
 
 use urtick_driver::{Driver, Result};
@@ -58,8 +60,17 @@ impl<D: Driver> QueueCore<D> {
         let OnStream { stream, point, is_profiled, native_call } =
             self.put_on_stream(ready, &mut resources)?;
 
+        let command_at = |point| SubmittedCommand::new(self, point, is_profiled);
+
+        // Most commands are complete here.
+        if resources.is_none() && native_call.is_none() && !request.blocking {
+            let point = point.filter(|_| request.event);
+            return Ok(point.map(command_at).map(Event::of_command));
+        }
+        cold_path();
+
         // 3. Tell the graph and the buffers which command used them last, and unlock them.
-        let mut submitted = point.map(|point| SubmittedCommand::new(self, point, is_profiled));
+        let mut submitted = point.map(command_at);
         resources.map_or(Ok(()), |resources| resources.commit(submitted.as_ref()))?;
 
         // 4. A native command's function runs only now, under no lock.

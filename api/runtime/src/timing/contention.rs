@@ -144,6 +144,9 @@ impl<D: Driver> Contention<D> {
     pub fn note_work(&self, stream: &Arc<Stream<D>>, work: NewWork) {
         let mut busy = self.busy.lock();
         let own = busy.find_or_insert(stream);
+        if busy.try_to_repeat(own, work) {
+            return;
+        }
         if busy.has_room_for(own, work.demand) {
             busy.add(own, work);
         } else {
@@ -218,6 +221,22 @@ impl<D: Driver> BusyStreams<D> {
         Resource::ALL.into_iter().filter(|&resource| demand.of(resource) > 0).all(|resource| {
             self.most_taken[resource as usize] + self.streams[own].growth(demand, resource) < FULL
         })
+    }
+
+    /// Counts new work on stream `own` if it has the same demand as the work before it, and the device
+    /// has room for that. Returns whether it has.
+    #[inline(always)]
+    fn try_to_repeat(&mut self, own: usize, work: NewWork) -> bool {
+        let Some(resource) = work.demand.only_resource() else { return false };
+        let stream = &mut self.streams[own];
+        let serial = stream.progress.last_work().serial + 1;
+        let Some(last) = stream.peaks[resource as usize].last_mut() else { return false };
+        if last.share != work.demand.of(resource) || self.most_taken[resource as usize] >= FULL {
+            return false;
+        }
+        last.work = WorkId { serial, entry: work.entry };
+        stream.note_times(work);
+        true
     }
 
     /// Counts new work on stream `own`.
@@ -335,6 +354,11 @@ impl<D: Driver> BusyStream<D> {
     fn add(&mut self, work: NewWork) {
         let serial = self.progress.last_work().serial + 1;
         self.add_peaks(WorkId { serial, entry: work.entry }, work.demand);
+        self.note_times(work);
+    }
+
+    #[inline(always)]
+    fn note_times(&mut self, work: NewWork) {
         if let Some(submit) = work.submit {
             self.last_timed_entry = work.entry;
             self.last_heard = submit;

@@ -70,6 +70,15 @@ impl Demand {
         u32::from(self.copy) == FULL
     }
 
+    /// The resource that the work needs, if it needs just one.
+    pub(super) fn only_resource(self) -> Option<Resource> {
+        match (self.compute, self.copy) {
+            (1.., 0) => Some(Resource::ComputeUnits),
+            (0, 1..) => Some(Resource::CopyEngines),
+            _ => None,
+        }
+    }
+
     pub(super) fn of(self, resource: Resource) -> u32 {
         match resource {
             Resource::ComputeUnits => self.compute.into(),

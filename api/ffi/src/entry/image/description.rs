@@ -92,6 +92,7 @@ impl Description<'_> {
     }
 
     /// Bytes from one row of linear memory to the next. A pitch of 0 means rows without gaps.
+    #[inline(always)]
     pub fn row_pitch(self) -> Result<usize> {
         match self.raw.rowPitch {
             0 => Ok(self.raw.width.saturating_mul(self.format()?.size())),

@@ -1,6 +1,7 @@
 //! Decides, as a command is submitted, what the observer will be told of it.
 
 use std::collections::VecDeque;
+use std::hint::cold_path;
 use std::sync::Arc;
 
 use urtick_driver::{Driver, HostTime};
@@ -295,6 +296,7 @@ impl<D: Driver> QueueCore<D> {
         if matches!(report.0, Some(Kind::Batched(_)))
             && let Some(Kind::Batched(joining)) = report.0.take()
         {
+            cold_path();
             self.count_into_batch(state, stream, joining);
         }
     }

@@ -5,6 +5,7 @@
 
 mod choice;
 
+use std::hint::cold_path;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -142,7 +143,12 @@ impl<D: Driver> Order<D> {
     ) -> Result<Option<Arc<TimelinePoint<D>>>> {
         let begins_run =
             weight == Weight::Filling && self.streams.len() > 1 && !self.has_run(index);
-        if begins_run && self.may_extend(index) && self.streams[index].may_have_backlog() {
+        if begins_run { self.backlog(index) } else { Ok(None) }
+    }
+
+    #[cold]
+    fn backlog(&mut self, index: usize) -> Result<Option<Arc<TimelinePoint<D>>>> {
+        if self.may_extend(index) && self.streams[index].may_have_backlog() {
             return self.streams[index].tail.end_of_work();
         }
         Ok(None)
@@ -159,6 +165,7 @@ impl<D: Driver> Order<D> {
     ) {
         let may_begin_run = command.weight == Weight::Filling && self.streams.len() > 1;
         if may_begin_run || !self.runs.is_empty() {
+            cold_path();
             self.add_to_runs(index, command, backlog, point);
         }
     }
@@ -210,6 +217,7 @@ impl<D: Driver> Order<D> {
             }
         }
         if fencing.joins && self.streams.len() > 1 {
+            cold_path();
             self.join_other_streams(index)?;
         }
         Ok(())
@@ -278,6 +286,7 @@ impl<D: Driver> OrderedStream<D> {
 
     fn wait_for_pending_barrier(&mut self) -> Result<()> {
         if let Some(barrier) = &self.pending_barrier {
+            cold_path();
             self.tail.wait_for(barrier)?;
             self.pending_barrier = None;
         }

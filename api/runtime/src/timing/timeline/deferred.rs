@@ -81,6 +81,13 @@ pub(in crate::timing) struct Deferral<D: Driver> {
     latest: BriefMutex<Option<DeferredCommand<D>>>,
 }
 
+/// What becomes of a deferred command that somebody asks about, and that is found done.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum IfDone {
+    Complete,
+    LeaveDeferred,
+}
+
 struct DeferredCommand<D: Driver> {
     point: Arc<TimelinePoint<D>>,
     /// The stream on which the command's marker would go.
@@ -243,33 +250,31 @@ impl<D: Driver> Timeline<D> {
     /// Makes sure that a point of this timeline has its entry. After an error it is still deferred.
     #[inline]
     pub(super) fn need_entry(self: &Arc<Self>, number: u64) -> Result<()> {
-        if number <= self.count() {
-            return Ok(());
-        }
-        let deferral = &self.timing.deferral;
-        let mut latest = deferral.latest.lock();
-        if let Some(command) = deferral.deferred(&latest).filter(|it| it.is_at(self, number)) {
-            let end = command.mark_end()?;
-            deferral.complete(&mut latest, end);
-        }
-        Ok(())
+        self.complete_deferred(number, IfDone::Complete).map(drop)
     }
 
     /// Like [`need_entry`](Self::need_entry), but a command that is found done stays deferred, and then
     /// this returns true. Its event is most likely dropped next, and the entry is never made.
     #[inline]
     pub(super) fn need_entry_unless_done(self: &Arc<Self>, number: u64) -> Result<bool> {
+        self.complete_deferred(number, IfDone::LeaveDeferred)
+    }
+
+    /// Gives the command at a point its entry, if it is deferred. Returns whether it is left deferred.
+    #[inline]
+    fn complete_deferred(self: &Arc<Self>, number: u64, if_done: IfDone) -> Result<bool> {
         if number <= self.count() {
             return Ok(false);
         }
         let deferral = &self.timing.deferral;
         let mut latest = deferral.latest.lock();
         if let Some(command) = deferral.deferred(&latest).filter(|it| it.is_at(self, number)) {
-            let Some(end) = command.mark_end()? else {
+            let end = command.mark_end()?;
+            if end.is_none() && if_done == IfDone::LeaveDeferred {
                 self.found_done.store(number, Release);
                 return Ok(true);
-            };
-            deferral.complete(&mut latest, Some(end));
+            }
+            deferral.complete(&mut latest, end);
         }
         Ok(false)
     }
