@@ -45,16 +45,29 @@ fn a_submission_without_work_makes_its_device_current(rig: &Rig) {
     let rig = rig.on_device(rig.devices[rig.devices.len() - 1]);
     let expected = handle_when_current(&rig, &vendor);
     let queue = rig.queue(IN_ORDER).0 as usize;
+    let kernel = rig.spin_kernel(0).0 as usize;
     let data = rig.upload(&[0_u32; 2]) as usize;
 
-    for size in [0, 4] {
-        let copy = || {
-            let (to, from) = ((data + 4) as *mut c_void, data as *const c_void);
-            ok!(urEnqueueUSMMemcpy(queue as _, false, to, from, size, 0, null(), null_mut()));
-            vendor.current()
-        };
-        let current = thread::scope(|scope| scope.spawn(copy).join().unwrap());
-        assert_eq!(current, expected, "after a copy of {size} bytes on a new thread");
+    let copy = |size| {
+        let to = (data + 4) as *mut c_void;
+        ok!(urEnqueueUSMMemcpy(queue as _, false, to, data as _, size, 0, null(), null_mut()));
+    };
+    let fill = |size| {
+        let pattern = std::ptr::from_ref(&0_u8).cast();
+        ok!(urEnqueueUSMFill(queue as _, data as _, 1, pattern, size, 0, null(), null_mut()));
+    };
+    let launch = |size| Launch::new(Queue(queue as _), Kernel(kernel as _), &[size]).post();
+    let commands: [(&str, &(dyn Fn(usize) + Sync)); 3] =
+        [("copy", &copy), ("fill", &fill), ("launch", &launch)];
+    for (name, submit) in commands {
+        for size in [0, 4] {
+            let on_new_thread = || {
+                submit(size);
+                vendor.current()
+            };
+            let current = thread::scope(|scope| scope.spawn(on_new_thread).join().unwrap());
+            assert_eq!(current, expected, "after a {name} of size {size} on a new thread");
+        }
     }
     Queue(queue as ur_queue_handle_t).finish();
 }
