@@ -128,6 +128,11 @@ impl Vendor {
         address as *mut c_void
     }
 
+    /// Frees device or shared memory.
+    pub fn free(&self, address: *mut c_void) {
+        self.call(self.name("cuMemFree_v2", "hipFree"), &[address as usize]);
+    }
+
     /// The first address and the size of the allocation that an address lies in.
     pub fn address_range(&self, address: *mut c_void) -> (*mut c_void, usize) {
         let mut size = 0;

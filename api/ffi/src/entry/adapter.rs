@@ -4,11 +4,11 @@ use std::any::{Any, TypeId};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use super::allocations::Allocations;
 use super::image::Bindless;
 use super::ipc::IpcObjects;
 use super::platform::{Platform, identity};
 use super::prelude::*;
-use super::usm_pointer::Allocations;
 use crate::callback::LogCallback;
 use crate::{failure, log, output};
 

@@ -2,10 +2,11 @@
 
 use rt::MemoryKind;
 
+use super::allocations::Allocations;
 use super::enqueue::{EnqueueEvents, Submission, WaitList};
 use super::pool::{Pool, current_pool};
 use super::prelude::*;
-use super::usm_pointer::{Allocations, ForeignMemory};
+use super::usm_pointer::ForeignMemory;
 
 /// The arguments that the three `urEnqueueUSM*AllocExp` calls have after their queue.
 pub(crate) struct AsyncAllocArguments<'a, D: Driver> {

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use rt::{IpcHandle, OpenedMemory, SharedEvent};
 
 use super::adapter::Adapter;
+use super::allocations::Allocations;
 use super::context::Context;
 use super::device::Device;
 use super::event::{Event, Origin};
 use super::prelude::*;
-use super::usm_pointer::{Allocations, ForeignMemory, not_allocated};
+use super::usm_pointer::{ForeignMemory, not_allocated};
 
 /// What the application has been given for inter-process use, and has yet to give back. As with USM,
 /// that is the adapter's and not a context's.

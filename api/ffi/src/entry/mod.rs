@@ -48,6 +48,7 @@ mod image;
 mod sampler;
 
 // Command buffers, and captured graphs.
+mod allocations;
 mod append;
 mod capture;
 mod command_buffer;

@@ -2,11 +2,12 @@
 
 use rt::{Allocation, MemoryKind};
 
+use super::allocations::Allocations;
 use super::context::Context;
 use super::device::Device;
 use super::pool::Pool;
 use super::prelude::*;
-use super::usm_pointer::{Allocations, ForeignMemory, not_allocated};
+use super::usm_pointer::{ForeignMemory, not_allocated};
 
 /// The arguments that `urUSMHostAlloc`, `urUSMDeviceAlloc` and `urUSMSharedAlloc` end with.
 pub(crate) struct AllocArguments<'a, D: Driver> {

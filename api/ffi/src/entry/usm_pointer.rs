@@ -1,100 +1,13 @@
-//! What a pointer from the application points into.
-//!
-//! CUDA and HIP give a process one address space, and programs rely on that: a pointer is used and
-//! freed through any context, it outlives its own, and it may come from the vendor's allocator. So
-//! the allocations are the adapter's, and not a context's.
-
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+//! What a pointer from the application points into: one of the adapter's [`Allocations`], memory from the
+//! vendor's allocator, or other memory.
 
 use rt::{Allocation, Region, Span};
 
-use super::adapter::Adapter;
+use super::allocations::Allocations;
 use super::ipc::IpcObjects;
 use super::platform::Platform;
 use super::prelude::*;
 use crate::uncounted::Uncounted;
-
-/// The USM allocations of all contexts, by address.
-pub(crate) struct Allocations<D: Driver>(BriefMutex<BTreeMap<Address, Held<D>>>);
-
-/// The allocation at one address.
-///
-/// HIP gives the same address to all mappings that begin at one place in external memory, and its free
-/// of one takes the address from all. So they are freed together, once the application has freed each.
-struct Held<D: Driver> {
-    /// The largest of the mappings, if there are several.
-    allocation: Allocation<D>,
-    other_mappings: Vec<Allocation<D>>,
-    /// How many more times the application has been given the address than it has freed it.
-    owners: usize,
-}
-
-impl<D: Driver> Held<D> {
-    fn new(allocation: Allocation<D>) -> Self {
-        Self { allocation, other_mappings: Vec::new(), owners: 1 }
-    }
-
-    fn add_mapping(&mut self, mut mapping: Allocation<D>) {
-        if mapping.region().size > self.allocation.region().size {
-            std::mem::swap(&mut self.allocation, &mut mapping);
-        }
-        self.other_mappings.push(mapping);
-        self.owners += 1;
-    }
-}
-
-impl<D: Driver> Allocations<D> {
-    pub fn new() -> Self {
-        Self(BriefMutex::default())
-    }
-
-    pub fn get() -> &'static Self {
-        &Adapter::<D>::get().allocations
-    }
-
-    /// Keeps an allocation until it is removed, and returns its pointer for the application.
-    pub fn insert(&self, allocation: Allocation<D>) -> *mut c_void {
-        let address = allocation.address();
-        self.0.lock().insert(address, Held::new(allocation));
-        address.as_ptr()
-    }
-
-    /// Like [`insert`](Self::insert), for a mapping of external memory, whose address may be in use.
-    pub fn insert_mapping(&self, mapping: Allocation<D>) -> *mut c_void {
-        let address = mapping.address();
-        match self.0.lock().entry(address) {
-            Entry::Occupied(mut held) => held.get_mut().add_mapping(mapping),
-            Entry::Vacant(vacant) => {
-                vacant.insert(Held::new(mapping));
-            }
-        }
-        address.as_ptr()
-    }
-
-    /// Takes out the allocation that begins at an address. Dropping an allocation may wait for the
-    /// devices, so that is left to the caller, who holds no lock.
-    pub fn remove(&self, address: Address) -> Option<Allocation<D>> {
-        let mut allocations = self.0.lock();
-        let Entry::Occupied(mut held) = allocations.entry(address) else { return None };
-        if held.get().owners > 1 {
-            held.get_mut().owners -= 1;
-            return Some(held.get().allocation.clone());
-        }
-        let Held { allocation, other_mappings, .. } = held.remove();
-        drop(allocations);
-        drop(other_mappings);
-        Some(allocation)
-    }
-
-    /// Applies `read` to the allocation that an address lies in, if there is one. It runs under a lock.
-    #[inline(always)]
-    pub fn find<T>(&self, address: Address, read: impl FnOnce(&Allocation<D>) -> T) -> Option<T> {
-        let allocations = self.0.lock();
-        let (_, Held { allocation: nearest, .. }) = allocations.range(..=address).next_back()?;
-        nearest.region().contains(address).then(|| read(nearest))
-    }
-}
 
 /// An allocation that the application made through the vendor's library.
 pub(crate) struct ForeignMemory<D: Driver> {

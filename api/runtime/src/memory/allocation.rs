@@ -259,6 +259,16 @@ impl<D: Driver> Allocation<D> {
         std::mem::forget(self);
     }
 
+    /// Drops an allocation whose memory the application has freed through the vendor's library. No clone
+    /// will free the memory either.
+    pub fn disown(self) {
+        match &self.0.origin {
+            Origin::Pool { pool, slot, .. } => pool.disown(*slot),
+            Origin::Adopted(Some(block)) => block.disown(),
+            Origin::Adopted(None) => {}
+        }
+    }
+
     /// Notes that a command on `device` uses the memory, so that a free waits for that device too.
     pub(super) fn note_user(&self, device: &Device<D>) {
         if !std::ptr::eq(device, &*self.0.device) {

@@ -15,6 +15,7 @@ use crate::command::KeptAlive;
 use crate::device::drop_when_idle;
 use crate::queue::host_task;
 use crate::queue::observe::{CallKind, SlowCall};
+use crate::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// An allocation of the driver's, which is freed when dropped. No command may be using it by then.
 pub(super) struct Block<D: Driver> {
@@ -22,6 +23,8 @@ pub(super) struct Block<D: Driver> {
     pub region: Region,
     /// The external memory that the block is mapped onto, which has to outlive it.
     pub source: Option<KeptAlive>,
+    /// Set once the application is known to have freed the memory itself.
+    is_disowned: AtomicBool,
 }
 
 impl<D: Driver> Block<D> {
@@ -29,20 +32,35 @@ impl<D: Driver> Block<D> {
         let driver = device.open()?;
         let _call = SlowCall::begin(device, CallKind::Allocate);
         let address = driver.with_relaxed_capture(|| driver.allocate(kind, size))?;
+        let region = Region { kind, address, size };
+        device.forget_blocks_in(region);
         // SAFETY: the driver has just allocated this region, and nothing else knows of it.
-        Ok(unsafe { Self::take_over(device, Region { kind, address, size }) })
+        Ok(unsafe { Self::take_over(device, region) })
     }
 
     /// # Safety
     /// The device's driver allocated the region, and nothing else will free it.
     pub unsafe fn take_over(device: &Arc<Device<D>>, region: Region) -> Self {
         device.own_blocks.lock().insert(region.address, region);
-        Self { device: Arc::clone(device), region, source: None }
+        Self {
+            device: Arc::clone(device),
+            region,
+            source: None,
+            is_disowned: AtomicBool::new(false),
+        }
+    }
+
+    /// Keeps the drop from freeing the memory. Its addresses may be another block's by now.
+    pub fn disown(&self) {
+        self.is_disowned.store(true, Relaxed);
     }
 }
 
 impl<D: Driver> Drop for Block<D> {
     fn drop(&mut self) {
+        if self.is_disowned.load(Relaxed) {
+            return;
+        }
         self.device.own_blocks.lock().remove(&self.region.address);
         // SAFETY: the driver allocated the region, and the block's owner has waited for its users.
         let freed = unsafe { free(&self.device, self.region) };
@@ -70,6 +88,16 @@ impl<D: Driver> Device<D> {
         let nearest = own_blocks.range(..=address).next_back();
         let is_own = nearest.is_some_and(|(_, own)| own.contains(address));
         Ok((!is_own).then_some(region))
+    }
+
+    /// Forgets the blocks that a new allocation overlaps, which the application must have freed itself.
+    fn forget_blocks_in(&self, new: Region) {
+        let mut own_blocks = self.own_blocks.lock();
+        while let Some((&first, nearest)) = own_blocks.range(..new.address + new.size).next_back()
+            && first + nearest.size > new.address
+        {
+            own_blocks.remove(&first);
+        }
     }
 
     /// Frees the [foreign](Self::foreign_region) allocation that begins at an address, once the

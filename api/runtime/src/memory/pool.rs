@@ -250,6 +250,14 @@ impl<D: Driver> MemoryPool<D> {
         self.state.lock().slabs.slot_at(address)
     }
 
+    /// Forgets a slot's block, which the application has freed through the vendor's library.
+    pub(super) fn disown(&self, slot: Slot) {
+        let block = self.state.lock().slabs.remove_slab_of(slot);
+        if let Some(block) = block {
+            block.disown();
+        }
+    }
+
     /// Takes a slot back. Only work up to `last_use` uses it, or without that any work so far.
     ///
     /// If the slot goes straight back to the driver, this waits for its own device, and for the pool's
@@ -262,6 +270,9 @@ impl<D: Driver> MemoryPool<D> {
     ) {
         let mut state = self.state.lock();
         state.slabs.count_deallocated(slot);
+        if !state.slabs.has(slot) {
+            return;
+        }
         if last_use.is_none()
             && !state.options.is_pooled(slot.class.kind, slot.used)
             && let Some(block) = state.slabs.remove_if_alone(slot)

@@ -31,12 +31,25 @@ pub(super) struct SizeClass {
     pub size: usize,
 }
 
+/// Names a slab. Two have the same address if the application has freed the older through the vendor's
+/// library.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct SlabId {
+    first: Address,
+    /// The slab's place among all that its pool has had.
+    serial: u64,
+}
+
+impl SlabId {
+    const MIN: Self = Self { first: Address(0), serial: 0 };
+    const MAX: Self = Self { first: Address(usize::MAX), serial: u64::MAX };
+}
+
 /// The part of a slab that one allocation has.
 #[derive(Clone, Copy)]
 pub(super) struct Slot {
     pub address: Address,
-    /// The first address of the slot's slab.
-    slab: Address,
+    slab: SlabId,
     pub class: SizeClass,
     /// The bytes that were asked for.
     pub used: usize,
@@ -56,11 +69,12 @@ impl<D: Driver> Slab<D> {
 }
 
 pub(super) struct Slabs<D: Driver> {
-    by_address: BTreeMap<Address, Slab<D>>,
+    by_address: BTreeMap<SlabId, Slab<D>>,
+    last_serial: u64,
     /// The slabs that have a free slot, by size class and then by address.
-    with_free_slots: BTreeSet<(SizeClass, Address)>,
+    with_free_slots: BTreeSet<(SizeClass, SlabId)>,
     /// The slabs that have only free slots, in the same order, and their bytes.
-    unused: BTreeSet<(SizeClass, Address)>,
+    unused: BTreeSet<(SizeClass, SlabId)>,
     unused_bytes: usize,
     pub usage: PoolUsage,
     /// The bytes of the allocated slots, with their padding.
@@ -71,6 +85,7 @@ impl<D: Driver> Slabs<D> {
     pub fn new() -> Self {
         Self {
             by_address: BTreeMap::new(),
+            last_serial: 0,
             with_free_slots: BTreeSet::new(),
             unused: BTreeSet::new(),
             unused_bytes: 0,
@@ -81,7 +96,8 @@ impl<D: Driver> Slabs<D> {
 
     /// The bytes that the pool has from the driver and that no allocation has.
     pub fn unallocated(&self) -> usize {
-        self.usage.reserved - self.allocated
+        // The slots of a removed slab count as allocated until they are given back.
+        self.usage.reserved.saturating_sub(self.allocated)
     }
 
     /// The bytes of the slabs that have only free slots.
@@ -91,7 +107,7 @@ impl<D: Driver> Slabs<D> {
 
     /// Allocates a free slot for `used` bytes.
     pub fn take_free_slot(&mut self, class: SizeClass, used: usize) -> Option<Slot> {
-        let of_class = (class, Address(0))..=(class, Address(usize::MAX));
+        let of_class = (class, SlabId::MIN)..=(class, SlabId::MAX);
         let &(_, slab) = self.with_free_slots.range(of_class).next()?;
         let Slab { block, free_slots, .. } = self.by_address.get_mut(&slab)?;
         let address = free_slots.pop()?;
@@ -109,13 +125,15 @@ impl<D: Driver> Slabs<D> {
     /// Makes a slab of a block that is counted as reserved already, and allocates its first slot.
     pub fn add(&mut self, block: Block<D>, class: SizeClass, used: usize) -> Slot {
         let first = block.region.address;
+        self.last_serial += 1;
+        let id = SlabId { first, serial: self.last_serial };
         let slot_count = block.region.size / class.size;
         let free_slots = (1..slot_count).rev().map(|index| first + index * class.size).collect();
         if slot_count > 1 {
-            self.with_free_slots.insert((class, first));
+            self.with_free_slots.insert((class, id));
         }
-        self.by_address.insert(first, Slab { block, class, free_slots });
-        let slot = Slot { address: first, slab: first, class, used };
+        self.by_address.insert(id, Slab { block, class, free_slots });
+        let slot = Slot { address: first, slab: id, class, used };
         self.count_allocated(slot);
         slot
     }
@@ -145,6 +163,16 @@ impl<D: Driver> Slabs<D> {
         }
     }
 
+    /// Whether a slot's slab has not been [removed](Self::remove_slab_of).
+    pub fn has(&self, slot: Slot) -> bool {
+        self.by_address.contains_key(&slot.slab)
+    }
+
+    /// Removes a slot's slab, even though the slot is allocated, and returns its block.
+    pub fn remove_slab_of(&mut self, slot: Slot) -> Option<Block<D>> {
+        self.remove(slot.slab)
+    }
+
     /// Removes a deallocated slot's slab and returns its block, if the slab has no other slot.
     pub fn remove_if_alone(&mut self, slot: Slot) -> Option<Block<D>> {
         let is_alone = self.by_address.get(&slot.slab)?.block.region.size == slot.class.size;
@@ -167,10 +195,10 @@ impl<D: Driver> Slabs<D> {
         slabs.into_values().map(|slab| slab.block).collect()
     }
 
-    fn remove(&mut self, address: Address) -> Option<Block<D>> {
-        let Slab { block, class, .. } = self.by_address.remove(&address)?;
-        self.with_free_slots.remove(&(class, address));
-        if self.unused.remove(&(class, address)) {
+    fn remove(&mut self, id: SlabId) -> Option<Block<D>> {
+        let Slab { block, class, .. } = self.by_address.remove(&id)?;
+        self.with_free_slots.remove(&(class, id));
+        if self.unused.remove(&(class, id)) {
             self.unused_bytes -= block.region.size;
         }
         self.usage.reserved -= block.region.size;
@@ -179,7 +207,9 @@ impl<D: Driver> Slabs<D> {
 
     /// The slot that an address lies in, and its device.
     pub fn slot_at(&self, address: Address) -> Option<(Arc<Device<D>>, Region)> {
-        let (&first, Slab { block, class, .. }) = self.by_address.range(..=address).next_back()?;
+        let up_to_address = ..=SlabId { first: address, ..SlabId::MAX };
+        let (&SlabId { first, .. }, Slab { block, class, .. }) =
+            self.by_address.range(up_to_address).next_back()?;
         let offset = address.0 - first.0;
         if offset >= block.region.size {
             return None;

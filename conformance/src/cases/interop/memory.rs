@@ -1,5 +1,7 @@
 //! USM and buffers as the vendor's library sees them, and the vendor's memory as UR sees it.
 
+use std::collections::BTreeSet;
+
 use crate::cases::prelude::*;
 use crate::vendor::{CaptureMode, Vendor};
 
@@ -8,6 +10,7 @@ cases![
     a_free_waits_for_the_applications_stream,
     giving_memory_up_spoils_no_capture,
     the_vendors_memory_is_freed,
+    usm_that_the_vendor_has_freed_spoils_no_later_allocation,
     the_vendors_shared_memory_takes_hints,
 ];
 
@@ -131,6 +134,39 @@ fn the_vendors_memory_is_freed(rig: &Rig) {
         assert_eq!(rig.usm_type(memory), UR_USM_TYPE_UNKNOWN);
     }
     assert_usable(rig, queue);
+}
+
+/// Code that is half ported allocates with SYCL and frees with `cudaFree`. The adapter learns of that only
+/// when the driver gives it the address again, through the same context or another.
+fn usm_that_the_vendor_has_freed_spoils_no_later_allocation(rig: &Rig) {
+    const ROUNDS: usize = 30;
+    let vendor = Vendor::of(rig);
+    let rigs = [rig.apart(), rig.apart()];
+    let queue = rig.queue(IN_ORDER);
+    let mut addresses = BTreeSet::new();
+    let mut allocate = |round: usize| {
+        let size = MIB + round % 2 * 4;
+        let memory = rigs[round / 3 % 2].unowned_usm(UR_USM_TYPE_DEVICE, size);
+        addresses.insert(memory);
+        assert_eq!(vendor.address_range(memory), (memory, size));
+        queue.fill(memory, &[round as u8], size, &[]).wait();
+        assert_eq!(queue.read::<u8>(memory.wrapping_byte_add(size - 1), 1), [round as u8]);
+        memory
+    };
+
+    for round in 0..ROUNDS {
+        vendor.free(allocate(round));
+    }
+    let last = allocate(ROUNDS);
+    ok!(urUSMFree(rig.context, last));
+    assert_eq!(rig.usm_type(last), UR_USM_TYPE_UNKNOWN);
+    // No later case is to find the addresses that were not given again.
+    for &address in &addresses {
+        let _ = call!(urUSMFree(rig.context, address));
+    }
+    if addresses.len() > ROUNDS {
+        skip("the driver gave no address twice");
+    }
 }
 
 fn the_vendors_shared_memory_takes_hints(rig: &Rig) {

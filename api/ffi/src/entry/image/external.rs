@@ -7,10 +7,11 @@ use rt::{ExternalMemory, ExternalSemaphore};
 
 use super::description::Description;
 use super::{Bindless, Target, image_failure, keep};
+use crate::entry::allocations::Allocations;
 use crate::entry::device::Device;
 use crate::entry::enqueue::{EnqueueEvents, Submission};
 use crate::entry::prelude::*;
-use crate::entry::usm_pointer::{Allocations, not_allocated};
+use crate::entry::usm_pointer::not_allocated;
 
 /// The file descriptor that is chained to a description of external memory or of a semaphore.
 pub(crate) struct Exported<'a>(Option<&'a ur_exp_file_descriptor_t>);

@@ -14,10 +14,11 @@ use std::collections::BTreeMap;
 use rt::{ExternalMemory, ExternalSemaphore, Image};
 
 use super::adapter::Adapter;
+use super::allocations::Allocations;
 use super::context::Context;
 use super::device::Device;
 use super::prelude::*;
-use super::usm_pointer::{Allocations, ForeignMemory};
+use super::usm_pointer::ForeignMemory;
 use crate::uncounted::Uncounted;
 use description::Description;
 pub(crate) use handles::ImageHandles;
