@@ -133,6 +133,13 @@ impl Vendor {
         self.call(self.name("cuMemFree_v2", "hipFree"), &[address as usize]);
     }
 
+    /// Whether an address lies in an allocation.
+    pub fn is_allocated(&self, address: *mut c_void) -> bool {
+        let [mut first, mut size] = [0; 2];
+        let name = self.name("cuMemGetAddressRange_v2", "hipMemGetAddressRange");
+        self.try_call(name, &[address_of(&mut first), address_of(&mut size), address as usize]) == 0
+    }
+
     /// The first address and the size of the allocation that an address lies in.
     pub fn address_range(&self, address: *mut c_void) -> (*mut c_void, usize) {
         let mut size = 0;

@@ -22,6 +22,11 @@ impl Region {
     pub fn contains(&self, address: Address) -> bool {
         address.0.checked_sub(self.address.0).is_some_and(|offset| offset < self.size)
     }
+
+    /// Whether two allocations have a byte in common.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.contains(other.address) || other.contains(self.address)
+    }
 }
 
 /// What one device can do with another's memory.

@@ -16,7 +16,6 @@
 //! | Module | Job |
 //! |---|---|
 //! | `handle` | UR's reference-counted handles |
-//! | `uncounted` | borrows USM and images from their tables |
 //! | `recycle` | reuses the memory of event handles |
 //! | `reply` | writes the answer to a `ur*GetInfo` query |
 //! | `callback`, `exception` | call the application's functions, and catch what they throw |
@@ -45,7 +44,6 @@ mod recycle;
 mod reply;
 mod symbols;
 mod take;
-mod uncounted;
 
 #[doc(hidden)]
 pub use dispatch::fill_table;

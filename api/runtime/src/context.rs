@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use urtick_driver::{Address, Driver, ErrorKind, MemoryKind, Region, Result, ensure, error};
 
+use crate::memory::BlockId;
 use crate::queue::observe::{CallKind, SlowCall};
 use crate::sync::{Mutex, Rank, WeakList};
 use crate::timing::TimingUser;
@@ -87,7 +88,8 @@ impl<D: Driver> Context<D> {
         // SAFETY: the caller promises that the range stays valid until it is unpinned.
         driver.with_relaxed_capture(|| unsafe { driver.pin(address, size) })?;
         // The driver now reports the range as host memory, but it is no allocation to be freed.
-        device.own_blocks.lock().insert(address, Region { kind: MemoryKind::Host, address, size });
+        let region = Region { kind: MemoryKind::Host, address, size };
+        device.own_blocks.lock().insert(BlockId::first_at(address), region);
         self.pinned.lock().insert(address, Arc::clone(device));
         Ok(())
     }
@@ -103,7 +105,7 @@ impl<D: Driver> Context<D> {
             driver.with_relaxed_capture(|| unsafe { driver.unpin(address) })
         });
         if unpinned.is_ok() {
-            device.own_blocks.lock().remove(&address);
+            device.own_blocks.lock().remove(&BlockId::first_at(address));
         } else {
             self.pinned.lock().insert(address, device);
         }

@@ -39,7 +39,8 @@ impl<D: Driver> Adapter<D> {
                 ipc: IpcObjects::new(),
                 bindless: Bindless::new(),
             };
-            (TypeId::of::<Shared<Self>>(), Box::new(Handle::new(adapter)))
+            let shared: Shared<Self> = Handle::new(adapter);
+            (TypeId::of::<Shared<Self>>(), Box::new(shared))
         });
         assert!(*type_id == TypeId::of::<Shared<Self>>(), "a library has one driver");
         // SAFETY: the id shows that the box holds this type.

@@ -38,6 +38,12 @@ impl<D: Driver> Held<D> {
         self.other_mappings.push(mapping);
         self.owners += 1;
     }
+
+    /// Drops a stale entry. Freeing its memory would free the allocation that now has the addresses.
+    fn disown(self) {
+        self.allocation.disown();
+        self.other_mappings.into_iter().for_each(Allocation::disown);
+    }
 }
 
 impl<D: Driver> Allocations<D> {
@@ -53,29 +59,28 @@ impl<D: Driver> Allocations<D> {
     pub fn insert(&self, allocation: Allocation<D>) -> *mut c_void {
         let region = allocation.region();
         let mut allocations = self.0.lock();
-        let mut stale = Vec::new();
-        while let Some(held) = remove_overlapping(&mut allocations, region) {
-            stale.push(held.allocation);
-            stale.extend(held.other_mappings);
-        }
+        let stale = remove_stale(&mut allocations, region, |_| true);
         allocations.insert(region.address, Held::new(allocation));
         drop(allocations);
-        // The driver has given their addresses out again, so the application has freed them through the
-        // vendor's library. Freeing them once more would free the new allocation.
-        stale.into_iter().for_each(Allocation::disown);
+        stale.into_iter().for_each(Held::disown);
         region.address.as_ptr()
     }
 
-    /// Like [`insert`](Self::insert), for a mapping of external memory, whose address may be in use.
+    /// Like [`insert`](Self::insert), for a mapping of external memory, which may overlap live mappings.
     pub fn insert_mapping(&self, mapping: Allocation<D>) -> *mut c_void {
-        let address = mapping.address();
-        match self.0.lock().entry(address) {
+        let region = mapping.region();
+        let mut allocations = self.0.lock();
+        let is_no_mapping = |other: &Allocation<D>| other.pool().is_some();
+        let stale = remove_stale(&mut allocations, region, is_no_mapping);
+        match allocations.entry(region.address) {
             Entry::Occupied(mut held) => held.get_mut().add_mapping(mapping),
             Entry::Vacant(vacant) => {
                 vacant.insert(Held::new(mapping));
             }
         }
-        address.as_ptr()
+        drop(allocations);
+        stale.into_iter().for_each(Held::disown);
+        region.address.as_ptr()
     }
 
     /// Takes out the allocation that begins at an address. Dropping an allocation may wait for the
@@ -102,12 +107,17 @@ impl<D: Driver> Allocations<D> {
     }
 }
 
-/// Takes out the last allocation that overlaps a region, if any does.
-fn remove_overlapping<D: Driver>(
+/// Takes out the entries that a new allocation overlaps, and that `can_be_stale`. The driver has given
+/// their addresses out again, so the application has freed them through the vendor's library.
+fn remove_stale<D: Driver>(
     allocations: &mut BTreeMap<Address, Held<D>>,
-    region: Region,
-) -> Option<Held<D>> {
-    let (&first, nearest) = allocations.range(..region.address + region.size).next_back()?;
-    let overlaps = first + nearest.allocation.size() > region.address;
-    if overlaps { allocations.remove(&first) } else { None }
+    new: Region,
+    can_be_stale: impl Fn(&Allocation<D>) -> bool,
+) -> Vec<Held<D>> {
+    let nearest = allocations.range(..=new.address).next_back();
+    let first = nearest.map_or(new.address, |(&address, _)| address);
+    let is_stale = |_: &Address, held: &mut Held<D>| {
+        held.allocation.region().overlaps(&new) && can_be_stale(&held.allocation)
+    };
+    allocations.extract_if(first..new.address + new.size, is_stale).map(|(_, held)| held).collect()
 }

@@ -127,9 +127,9 @@ impl<'a, D: Driver> Submission<'a, D> {
         command: Command<'_, D>,
         events: EnqueueEvents<'_, D>,
     ) -> Result {
-        self.enqueue_work(
+        self.enqueue_with_inlined(
             command_type,
-            command.is_device_work(),
+            command.calls_driver(),
             events,
             #[inline(always)]
             |queue, request| Ok(queue.enqueue(command, request)?),
@@ -144,16 +144,16 @@ impl<'a, D: Driver> Submission<'a, D> {
         events: EnqueueEvents<'_, D>,
         submit: impl FnOnce(&rt::Queue<D>, Request<'_, D>) -> Result<Option<rt::Event<D>>>,
     ) -> Result {
-        self.enqueue_work(command_type, false, events, submit)
+        self.enqueue_with_inlined(command_type, false, events, submit)
     }
 
-    /// Like [`enqueue_with`](Self::enqueue_with). If the command [`is_device_work`](Command::is_device_work),
-    /// its own driver call makes the device current, which saves it another.
+    /// The general form of [`enqueue_with`](Self::enqueue_with). If the command
+    /// [`calls_driver`](Command::calls_driver), that call makes the device current, which saves another.
     #[inline(always)]
-    pub fn enqueue_work(
+    pub fn enqueue_with_inlined(
         &self,
         command_type: ur_command_t,
-        is_device_work: bool,
+        calls_driver: bool,
         events: EnqueueEvents<'_, D>,
         submit: impl FnOnce(&rt::Queue<D>, Request<'_, D>) -> Result<Option<rt::Event<D>>>,
     ) -> Result {
@@ -177,11 +177,11 @@ impl<'a, D: Driver> Submission<'a, D> {
         request.queued = self.queued;
 
         let queue = &self.queue.inner;
-        if !is_device_work {
+        if !calls_driver {
             queue.device().make_current()?;
         }
         let event = submit(queue, request)?;
-        if is_device_work {
+        if calls_driver {
             // The command is on its stream, so the call must not fail and be repeated.
             let _ = queue.device().keep_current();
         }

@@ -257,12 +257,12 @@ impl<D: Driver> LaunchCall<'_, D> {
         let mut buffers = None;
         let mut arguments = RuntimeArguments::new();
         argument_list.convert(&kernel.inner, &mut buffers, &mut arguments)?;
+        let calls_driver = !range.is_empty();
 
         // The command is made in the closure, where the runtime reads it, and so is never copied.
-        let is_device_work = !range.is_empty();
-        submission.enqueue_work(
+        submission.enqueue_with_inlined(
             UR_COMMAND_KERNEL_LAUNCH,
-            is_device_work,
+            calls_driver,
             events,
             #[inline(always)]
             |queue, request| {

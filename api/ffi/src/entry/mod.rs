@@ -31,6 +31,7 @@ mod program;
 mod program_info;
 
 // Memory.
+mod allocations;
 mod async_alloc;
 mod buffer;
 mod buffer_commands;
@@ -48,7 +49,6 @@ mod image;
 mod sampler;
 
 // Command buffers, and captured graphs.
-mod allocations;
 mod append;
 mod capture;
 mod command_buffer;

@@ -58,7 +58,7 @@ fn requested_state(flags: u32, set: u32, clear: u32) -> Option<bool> {
     (is_set || is_cleared).then_some(is_set)
 }
 
-impl<D: Driver> UsmPointer<'_, D> {
+impl<D: Driver> UsmPointer<D> {
     /// The command that moves `size` bytes to the queue's device or, if the flags say so, the host.
     pub fn prefetch_command(
         &self,
@@ -76,12 +76,11 @@ impl<D: Driver> UsmPointer<'_, D> {
     }
 }
 
-impl<'a, D: Driver> Submission<'a, D> {
-    /// Looks up an address that is an argument of this call.
+impl<D: Driver> Submission<'_, D> {
+    /// Looks an address up for a command of this queue.
     #[inline(always)]
-    pub fn locate(&self, address: Address) -> UsmPointer<'a, D> {
-        // SAFETY: `'a` ends with the call, during which UR has the application keep a command's memory.
-        unsafe { UsmPointer::for_submission(&self.queue.context.inner, address) }
+    pub fn locate(&self, address: Address) -> UsmPointer<D> {
+        UsmPointer::for_submission(&self.queue.context.inner, address)
     }
 }
 
@@ -93,10 +92,8 @@ impl<D: Driver> Api<D> {
         from: Address,
         size: usize,
     ) -> Result {
-        // SAFETY: UR has the application keep both ranges valid during the call.
-        let locate = |address| unsafe { UsmPointer::for_submission(&context.inner, address) };
-        let to = locate(to);
-        let from = locate(from);
+        let to = UsmPointer::for_submission(&context.inner, to);
+        let from = UsmPointer::for_submission(&context.inner, from);
         // SAFETY: UR has the application keep both ranges valid during the call, and the copy is
         // done when the call returns.
         Ok(unsafe { context.inner.copy(to.span(size)?, from.span(size)?) }?)

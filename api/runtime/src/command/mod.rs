@@ -249,9 +249,11 @@ impl<'a, D: Driver> Command<'a, D> {
         Self(Kind::NoWork(Role::Tag))
     }
 
-    /// Whether the command is a launch, a copy or a fill, and is not empty.
+    /// Whether submitting the command is sure to make a driver call for its device, after which
+    /// [`Device::keep_current`](crate::Device::keep_current) is enough. That holds for a launch, a copy
+    /// or a fill that is not empty.
     #[inline]
-    pub fn is_device_work(&self) -> bool {
+    pub fn calls_driver(&self) -> bool {
         match self.0 {
             Kind::Launch { ref range, .. } => !range.is_empty(),
             Kind::Copy { to, .. } => to.size() > 0,

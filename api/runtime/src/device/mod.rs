@@ -10,13 +10,14 @@ use std::time::Duration;
 
 use urtick_driver::sensors::Sensors;
 use urtick_driver::{
-    Address, Backend, DeviceInfo, Driver, Error, HostTime, Native, PeerLink, Region, Result,
-    ensure, on_cold_path,
+    Backend, DeviceInfo, Driver, Error, HostTime, Native, PeerLink, Region, Result, ensure,
+    on_cold_path,
 };
 
 use crate::Allocator;
 use crate::callbacks::Callbacks;
 use crate::kernel::LocalMemoryCap;
+use crate::memory::BlockId;
 use crate::queue::observe::{CallKind, Detail, Observer, SlowCall};
 use crate::queue::{Fault, QueueCore};
 use crate::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -53,7 +54,7 @@ pub struct Device<D: Driver> {
     pub(crate) allocator: Allocator,
     /// The ranges that the runtime has had the driver allocate or pin, to tell that memory from
     /// the application's own allocations.
-    pub(crate) own_blocks: Mutex<BTreeMap<Address, Region>>,
+    pub(crate) own_blocks: Mutex<BTreeMap<BlockId, Region>>,
     queues: WeakList<QueueCore<D>>,
     pub(crate) active_queues: ActiveQueues<D>,
     /// The work of queues whose wait failed when they were closed. The next free waits for it.

@@ -122,6 +122,11 @@ impl<D: Driver> Image<D> {
         self.0.mipmap.as_ref()
     }
 
+    /// Whether one image is a clone of the other.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// The image's shape, size and pixels.
     pub fn desc(&self) -> &ImageDesc {
         &self.0.desc

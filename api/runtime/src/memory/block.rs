@@ -7,6 +7,7 @@
 
 use std::slice;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use urtick_driver::{Address, Driver, MemoryKind, Region, Result, error};
 
@@ -15,10 +16,36 @@ use crate::command::KeptAlive;
 use crate::device::drop_when_idle;
 use crate::queue::host_task;
 use crate::queue::observe::{CallKind, SlowCall};
-use crate::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// An allocation of the driver's, which is freed when dropped. No command may be using it by then.
+/// Names a block, and sorts blocks by address. Two blocks have the same address if the application has
+/// freed the older one through the vendor's library, or if they are mappings of the same memory.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct BlockId {
+    pub first: Address,
+    serial: u64,
+}
+
+impl BlockId {
+    fn new(first: Address) -> Self {
+        static LAST_SERIAL: AtomicU64 = AtomicU64::new(0);
+        Self { first, serial: LAST_SERIAL.fetch_add(1, Relaxed) + 1 }
+    }
+
+    /// An id that sorts before that of any block at an address.
+    pub fn first_at(first: Address) -> Self {
+        Self { first, serial: 0 }
+    }
+
+    /// An id that sorts after that of any block at an address.
+    pub fn last_at(first: Address) -> Self {
+        Self { first, serial: u64::MAX }
+    }
+}
+
+/// An allocation of the driver's, which is freed when dropped, unless it has been
+/// [disowned](Self::disown). No command may be using it by then.
 pub(super) struct Block<D: Driver> {
+    pub id: BlockId,
     pub device: Arc<Device<D>>,
     pub region: Region,
     /// The external memory that the block is mapped onto, which has to outlive it.
@@ -32,17 +59,17 @@ impl<D: Driver> Block<D> {
         let driver = device.open()?;
         let _call = SlowCall::begin(device, CallKind::Allocate);
         let address = driver.with_relaxed_capture(|| driver.allocate(kind, size))?;
-        let region = Region { kind, address, size };
-        device.forget_blocks_in(region);
         // SAFETY: the driver has just allocated this region, and nothing else knows of it.
-        Ok(unsafe { Self::take_over(device, region) })
+        Ok(unsafe { Self::take_over(device, Region { kind, address, size }) })
     }
 
     /// # Safety
     /// The device's driver allocated the region, and nothing else will free it.
     pub unsafe fn take_over(device: &Arc<Device<D>>, region: Region) -> Self {
-        device.own_blocks.lock().insert(region.address, region);
+        let id = BlockId::new(region.address);
+        device.own_blocks.lock().insert(id, region);
         Self {
+            id,
             device: Arc::clone(device),
             region,
             source: None,
@@ -58,10 +85,10 @@ impl<D: Driver> Block<D> {
 
 impl<D: Driver> Drop for Block<D> {
     fn drop(&mut self) {
+        self.device.own_blocks.lock().remove(&self.id);
         if self.is_disowned.load(Relaxed) {
             return;
         }
-        self.device.own_blocks.lock().remove(&self.region.address);
         // SAFETY: the driver allocated the region, and the block's owner has waited for its users.
         let freed = unsafe { free(&self.device, self.region) };
         // Freeing fails only if the device is lost, or its driver has shut down and freed everything.
@@ -85,19 +112,9 @@ impl<D: Driver> Device<D> {
     pub fn foreign_region(&self, address: Address) -> Result<Option<Region>> {
         let Some(region) = self.driver.region(address)? else { return Ok(None) };
         let own_blocks = self.own_blocks.lock();
-        let nearest = own_blocks.range(..=address).next_back();
+        let nearest = own_blocks.range(..=BlockId::last_at(address)).next_back();
         let is_own = nearest.is_some_and(|(_, own)| own.contains(address));
         Ok((!is_own).then_some(region))
-    }
-
-    /// Forgets the blocks that a new allocation overlaps, which the application must have freed itself.
-    fn forget_blocks_in(&self, new: Region) {
-        let mut own_blocks = self.own_blocks.lock();
-        while let Some((&first, nearest)) = own_blocks.range(..new.address + new.size).next_back()
-            && first + nearest.size > new.address
-        {
-            own_blocks.remove(&first);
-        }
     }
 
     /// Frees the [foreign](Self::foreign_region) allocation that begins at an address, once the

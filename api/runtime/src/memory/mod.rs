@@ -15,6 +15,7 @@ mod span;
 mod virtual_memory;
 
 pub use allocation::Allocation;
+pub(crate) use block::BlockId;
 pub use buffer::Buffer;
 pub(crate) use migration::{BufferUses, Migration};
 pub use options::{Allocator, PoolOptions};

@@ -67,6 +67,10 @@ impl<D: Driver> State<D> {
             return Some(TakenSlot { slot, previous_use: None });
         }
         let FreedSlot { mut slot, last_use, .. } = self.retired.take_freed_by(queue?, class)?;
+        if !self.slabs.has(slot) {
+            // The slab has been disowned since the free.
+            return None;
+        }
         slot.used = used;
         self.slabs.count_allocated(slot);
         Some(TakenSlot { slot, previous_use: Some(last_use) })
@@ -271,6 +275,7 @@ impl<D: Driver> MemoryPool<D> {
         let mut state = self.state.lock();
         state.slabs.count_deallocated(slot);
         if !state.slabs.has(slot) {
+            // The slab has been disowned.
             return;
         }
         if last_use.is_none()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use urtick_driver::{Address, Driver, MemoryKind, Region};
 
-use super::block::Block;
+use super::block::{Block, BlockId};
 use crate::Device;
 
 /// How many bytes a pool has from the driver, and how many of them are allocated.
@@ -31,25 +31,11 @@ pub(super) struct SizeClass {
     pub size: usize,
 }
 
-/// Names a slab. Two have the same address if the application has freed the older through the vendor's
-/// library.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct SlabId {
-    first: Address,
-    /// The slab's place among all that its pool has had.
-    serial: u64,
-}
-
-impl SlabId {
-    const MIN: Self = Self { first: Address(0), serial: 0 };
-    const MAX: Self = Self { first: Address(usize::MAX), serial: u64::MAX };
-}
-
 /// The part of a slab that one allocation has.
 #[derive(Clone, Copy)]
 pub(super) struct Slot {
     pub address: Address,
-    slab: SlabId,
+    slab: BlockId,
     pub class: SizeClass,
     /// The bytes that were asked for.
     pub used: usize,
@@ -69,12 +55,11 @@ impl<D: Driver> Slab<D> {
 }
 
 pub(super) struct Slabs<D: Driver> {
-    by_address: BTreeMap<SlabId, Slab<D>>,
-    last_serial: u64,
+    by_block: BTreeMap<BlockId, Slab<D>>,
     /// The slabs that have a free slot, by size class and then by address.
-    with_free_slots: BTreeSet<(SizeClass, SlabId)>,
+    with_free_slots: BTreeSet<(SizeClass, BlockId)>,
     /// The slabs that have only free slots, in the same order, and their bytes.
-    unused: BTreeSet<(SizeClass, SlabId)>,
+    unused: BTreeSet<(SizeClass, BlockId)>,
     unused_bytes: usize,
     pub usage: PoolUsage,
     /// The bytes of the allocated slots, with their padding.
@@ -84,8 +69,7 @@ pub(super) struct Slabs<D: Driver> {
 impl<D: Driver> Slabs<D> {
     pub fn new() -> Self {
         Self {
-            by_address: BTreeMap::new(),
-            last_serial: 0,
+            by_block: BTreeMap::new(),
             with_free_slots: BTreeSet::new(),
             unused: BTreeSet::new(),
             unused_bytes: 0,
@@ -107,9 +91,10 @@ impl<D: Driver> Slabs<D> {
 
     /// Allocates a free slot for `used` bytes.
     pub fn take_free_slot(&mut self, class: SizeClass, used: usize) -> Option<Slot> {
-        let of_class = (class, SlabId::MIN)..=(class, SlabId::MAX);
+        let of_class =
+            (class, BlockId::first_at(Address(0)))..=(class, BlockId::last_at(Address(usize::MAX)));
         let &(_, slab) = self.with_free_slots.range(of_class).next()?;
-        let Slab { block, free_slots, .. } = self.by_address.get_mut(&slab)?;
+        let Slab { block, free_slots, .. } = self.by_block.get_mut(&slab)?;
         let address = free_slots.pop()?;
         if self.unused.remove(&(class, slab)) {
             self.unused_bytes -= block.region.size;
@@ -125,14 +110,13 @@ impl<D: Driver> Slabs<D> {
     /// Makes a slab of a block that is counted as reserved already, and allocates its first slot.
     pub fn add(&mut self, block: Block<D>, class: SizeClass, used: usize) -> Slot {
         let first = block.region.address;
-        self.last_serial += 1;
-        let id = SlabId { first, serial: self.last_serial };
+        let id = block.id;
         let slot_count = block.region.size / class.size;
         let free_slots = (1..slot_count).rev().map(|index| first + index * class.size).collect();
         if slot_count > 1 {
             self.with_free_slots.insert((class, id));
         }
-        self.by_address.insert(id, Slab { block, class, free_slots });
+        self.by_block.insert(id, Slab { block, class, free_slots });
         let slot = Slot { address: first, slab: id, class, used };
         self.count_allocated(slot);
         slot
@@ -153,7 +137,7 @@ impl<D: Driver> Slabs<D> {
 
     /// Lets a deallocated slot be taken again.
     pub fn mark_free(&mut self, slot: Slot) {
-        if let Some(slab) = self.by_address.get_mut(&slot.slab) {
+        if let Some(slab) = self.by_block.get_mut(&slot.slab) {
             slab.free_slots.push(slot.address);
             self.with_free_slots.insert((slot.class, slot.slab));
             if slab.is_unused() {
@@ -165,7 +149,7 @@ impl<D: Driver> Slabs<D> {
 
     /// Whether a slot's slab has not been [removed](Self::remove_slab_of).
     pub fn has(&self, slot: Slot) -> bool {
-        self.by_address.contains_key(&slot.slab)
+        self.by_block.contains_key(&slot.slab)
     }
 
     /// Removes a slot's slab, even though the slot is allocated, and returns its block.
@@ -175,7 +159,7 @@ impl<D: Driver> Slabs<D> {
 
     /// Removes a deallocated slot's slab and returns its block, if the slab has no other slot.
     pub fn remove_if_alone(&mut self, slot: Slot) -> Option<Block<D>> {
-        let is_alone = self.by_address.get(&slot.slab)?.block.region.size == slot.class.size;
+        let is_alone = self.by_block.get(&slot.slab)?.block.region.size == slot.class.size;
         if is_alone { self.remove(slot.slab) } else { None }
     }
 
@@ -191,12 +175,12 @@ impl<D: Driver> Slabs<D> {
     }
 
     pub fn remove_all(&mut self) -> Vec<Block<D>> {
-        let slabs = std::mem::replace(self, Self::new()).by_address;
+        let slabs = std::mem::replace(self, Self::new()).by_block;
         slabs.into_values().map(|slab| slab.block).collect()
     }
 
-    fn remove(&mut self, id: SlabId) -> Option<Block<D>> {
-        let Slab { block, class, .. } = self.by_address.remove(&id)?;
+    fn remove(&mut self, id: BlockId) -> Option<Block<D>> {
+        let Slab { block, class, .. } = self.by_block.remove(&id)?;
         self.with_free_slots.remove(&(class, id));
         if self.unused.remove(&(class, id)) {
             self.unused_bytes -= block.region.size;
@@ -207,9 +191,9 @@ impl<D: Driver> Slabs<D> {
 
     /// The slot that an address lies in, and its device.
     pub fn slot_at(&self, address: Address) -> Option<(Arc<Device<D>>, Region)> {
-        let up_to_address = ..=SlabId { first: address, ..SlabId::MAX };
-        let (&SlabId { first, .. }, Slab { block, class, .. }) =
-            self.by_address.range(up_to_address).next_back()?;
+        let (_, nearest) = self.by_block.range(..=BlockId::last_at(address)).next_back()?;
+        let Slab { block, class, .. } = nearest;
+        let first = block.region.address;
         let offset = address.0 - first.0;
         if offset >= block.region.size {
             return None;

@@ -10,7 +10,7 @@
 //! |---|---|
 //! | `#[inline(always)]` | a step of every command, which the compiler would leave a call, copying its large arguments |
 //! | `#[inline(never)]`, `#[cold]` | a step that only some commands take, behind a test that is inlined |
-//! | `cold_path()` | a branch that few commands take, which then lies outside the others' cache lines |
+//! | `cold_path()` | a branch that a plain launch or copy does not take, which then lies outside their cache lines |
 //!
 //! Before adding or removing one, count the host benchmark's instructions with
 //! `valgrind --tool=callgrind`.
@@ -62,7 +62,7 @@ impl<D: Driver> QueueCore<D> {
 
         let command_at = |point| SubmittedCommand::new(self, point, is_profiled);
 
-        // Most commands are complete here.
+        // A plain launch or copy ends here, with its event made in place and not moved.
         if resources.is_none() && native_call.is_none() && !request.blocking {
             let point = point.filter(|_| request.event);
             return Ok(point.map(command_at).map(Event::of_command));

@@ -223,8 +223,9 @@ impl<D: Driver> BusyStreams<D> {
         })
     }
 
-    /// Counts new work on stream `own` if it has the same demand as the work before it, and the device
-    /// has room for that. Returns whether it has.
+    /// Counts new work on stream `own` and returns true, if the work has the same share as the stream's
+    /// last peak and the device has room. That is the usual case of [`add`](Self::add), in two thirds of
+    /// its instructions.
     #[inline(always)]
     fn try_to_repeat(&mut self, own: usize, work: NewWork) -> bool {
         let Some(resource) = work.demand.only_resource() else { return false };

@@ -183,3 +183,27 @@ fn with_the_pool_allocator_a_small_free_does_not_wait() {
     assert_eq!([Call::Allocate, Call::Free].map(|call| fixture.world.count(call)), [1, 0]);
     assert!(!queue.is_idle().unwrap());
 }
+
+/// The application has freed the block itself, so none of its slots may be given out or freed again.
+#[test]
+fn a_disowned_block_leaves_its_pool_with_all_its_slots() {
+    let fixture = Fixture::new(H200, Durations::Corrected);
+    let queue = fixture.queue(QueueKind::PLAIN);
+    let pool = async_pool(&fixture);
+    let [first, freed, live] = [(); 3].map(|()| allocate(&queue, &pool, KIB));
+    let block = first.address().0..first.address().0 + pool.usage().reserved;
+    assert!(block.contains(&freed.address().0) && block.contains(&live.address().0));
+    free(&queue, freed);
+    fixture.world.reset_counts();
+
+    first.disown();
+    assert_eq!(pool.usage().reserved, 0);
+    free(&queue, live);
+    let later = [(); 3].map(|()| allocate(&queue, &pool, KIB));
+    assert!(later.iter().all(|memory| !block.contains(&memory.address().0)), "{later:?}");
+
+    drop(later);
+    pool.trim(0);
+    assert_eq!([pool.usage().reserved, pool.usage().used], [0, 0]);
+    assert_eq!([Call::Allocate, Call::Free].map(|call| fixture.world.count(call)), [1, 1]);
+}

@@ -161,7 +161,7 @@ fn usm_that_the_vendor_has_freed_spoils_no_later_allocation(rig: &Rig) {
     ok!(urUSMFree(rig.context, last));
     assert_eq!(rig.usm_type(last), UR_USM_TYPE_UNKNOWN);
     // No later case is to find the addresses that were not given again.
-    for &address in &addresses {
+    for &address in addresses.iter().filter(|&&address| !vendor.is_allocated(address)) {
         let _ = call!(urUSMFree(rig.context, address));
     }
     if addresses.len() > ROUNDS {

@@ -9,11 +9,10 @@ use rt::bindless::ImageShape;
 use rt::{Image, ImageCopy, Layout, Pixels};
 
 use super::description::Description;
-use super::{Bindless, image_failure, is_usm, no_image};
+use super::{Bindless, BorrowedImage, image_failure, is_usm, no_image};
 use crate::entry::enqueue::{EnqueueEvents, Submission};
 use crate::entry::prelude::*;
 use crate::entry::usm_pointer::UsmPointer;
-use crate::uncounted::Uncounted;
 
 /// A copy's two ends, as the application gave them.
 pub(crate) struct Ends<'a> {
@@ -107,20 +106,23 @@ struct ByteBox {
 }
 
 /// The memory at one end of a copy.
-enum Memory<'a, D: Driver> {
-    Image(Uncounted<'a, Image<D>>),
-    Linear(UsmPointer<'a, D>),
+enum Memory<D: Driver> {
+    Image(BorrowedImage<D>),
+    Linear(UsmPointer<D>),
 }
 
-impl<'a, D: Driver> Memory<'a, D> {
+impl<D: Driver> Memory<D> {
     /// Looks an end up. An image's handle stands for that image, whatever the application has declared.
+    ///
+    /// # Safety
+    /// The result is used only during the submission's call.
     #[inline(always)]
-    fn find(
-        submission: &Submission<'a, D>,
+    unsafe fn find(
+        submission: &Submission<D>,
         (address, description): (Address, Description),
         declared: Declared,
     ) -> Result<Self> {
-        // SAFETY: `'a` ends with the call, during which UR has the application keep the image.
+        // SAFETY: the caller promises to use the image only during the call.
         let image = || unsafe { Bindless::get().borrow_image(address.0) }.map(Self::Image);
         // The likelier table comes first. No address is in both.
         if declared == Declared::Linear {
@@ -236,8 +238,10 @@ fn copy<D: Driver>(
         shape,
     };
 
-    let from_memory = Memory::find(&submission, ends.from, tail.from)?;
-    let to_memory = Memory::find(&submission, ends.to, tail.to)?;
+    // SAFETY: the source is used only during this call.
+    let from_memory = unsafe { Memory::find(&submission, ends.from, tail.from) }?;
+    // SAFETY: the destination is used only during this call.
+    let to_memory = unsafe { Memory::find(&submission, ends.to, tail.to) }?;
     // SAFETY: UR has the application keep the source until the copy is done.
     let from = unsafe { from_memory.pixels(ends.from.1, box_at(region.srcOffset)) }?;
     // SAFETY: UR has the application keep the destination until the copy is done.

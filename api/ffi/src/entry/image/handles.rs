@@ -89,7 +89,7 @@ impl<D: Driver> Api<D> {
         out: Out<ur_exp_image_native_handle_t>,
     ) -> Result {
         description.format()?;
-        // SAFETY: UR has the application keep the memory during the call.
+        // SAFETY: the image is used only during this call.
         let Some(image) = (unsafe { Bindless::get().borrow_image(memory) }) else {
             require!(
                 !is_usm::<D>(Address(memory))?,
@@ -110,7 +110,7 @@ impl<D: Driver> Api<D> {
         sampler: Sampler,
         out: Out<ur_exp_image_native_handle_t>,
     ) -> Result {
-        // SAFETY: UR has the application keep the memory during the call.
+        // SAFETY: the image is used only during this call.
         let handle = match unsafe { Bindless::get().borrow_image(memory) } {
             Some(image) => {
                 target.check_owns(image.device(), "the image")?;

@@ -10,6 +10,7 @@ mod handles;
 mod info;
 
 use std::collections::BTreeMap;
+use std::mem::ManuallyDrop;
 
 use rt::{ExternalMemory, ExternalSemaphore, Image};
 
@@ -19,7 +20,6 @@ use super::context::Context;
 use super::device::Device;
 use super::prelude::*;
 use super::usm_pointer::ForeignMemory;
-use crate::uncounted::Uncounted;
 use description::Description;
 pub(crate) use handles::ImageHandles;
 pub(crate) use info::answer_images;
@@ -27,11 +27,15 @@ pub(crate) use info::answer_images;
 /// The images and external objects of all contexts, by the vendor's handles. Dropping one may wait
 /// for its device, so none is dropped under these locks.
 pub(crate) struct Bindless<D: Driver> {
-    /// The images, and those levels of mipmaps that the application has asked for.
+    /// The images, and those levels of mipmaps that the application has asked for. Only the
+    /// application's free drops an entry, on which [`borrow_image`](Self::borrow_image) relies.
     images: BriefMutex<BTreeMap<usize, Image<D>>>,
     memories: BriefMutex<BTreeMap<usize, ExternalMemory<D>>>,
     semaphores: BriefMutex<BTreeMap<usize, Arc<ExternalSemaphore<D>>>>,
 }
+
+/// An image whose reference is the table's, and so must not be dropped.
+type BorrowedImage<D> = ManuallyDrop<Image<D>>;
 
 impl<D: Driver> Bindless<D> {
     pub fn new() -> Self {
@@ -49,20 +53,30 @@ impl<D: Driver> Bindless<D> {
     /// Keeps an image until it is freed, and returns its handle for the application.
     fn insert_image(&self, image: Image<D>) -> usize {
         let raw = image.native();
-        let replaced = self.images.lock().insert(raw, image);
-        // A level may be asked for twice. Any other image that is replaced is leaked, as in `keep`.
-        std::mem::forget(replaced.filter(|image| image.mipmap().is_none()));
+        let mut images = self.images.lock();
+        // A level may be asked for twice, while another thread is using it.
+        let is_known = images.get(&raw).is_some_and(|known| is_same_level(known, &image));
+        if !is_known {
+            // An image that is replaced is leaked, as in `keep`.
+            std::mem::forget(images.insert(raw, image));
+        }
+        drop(images);
         raw
     }
 
-    /// The image behind a handle, for a call that uses it.
+    /// The image behind a handle that is an argument of the present call.
+    ///
+    /// As with a [`Borrowed`] handle, the reference count is left alone. Counting would take two atomic
+    /// operations, which is 1% of a small copy or of making a handle.
     ///
     /// # Safety
-    /// The application does not free the image while the result is used.
+    /// The result is used only during the call, for which UR has the application keep the image.
     #[inline(always)]
-    unsafe fn borrow_image<'a>(&self, raw: usize) -> Option<Uncounted<'a, Image<D>>> {
-        // SAFETY: the table keeps an image until the application frees it.
-        self.images.lock().get(&raw).map(|image| unsafe { Uncounted::new(image) })
+    unsafe fn borrow_image(&self, raw: usize) -> Option<BorrowedImage<D>> {
+        let images = self.images.lock();
+        // SAFETY: an `Image` is an `Arc`. The copy is never dropped, and the table's reference keeps what
+        // it points to until the application frees the image.
+        images.get(&raw).map(|image| ManuallyDrop::new(unsafe { std::ptr::read(image) }))
     }
 
     fn image(&self, raw: usize) -> Result<Image<D>> {
@@ -87,6 +101,11 @@ impl<D: Driver> Bindless<D> {
         drop(images);
         Ok(())
     }
+}
+
+/// Whether two images that have one handle are the same level of one mipmap.
+fn is_same_level<D: Driver>(known: &Image<D>, new: &Image<D>) -> bool {
+    known.mipmap().zip(new.mipmap()).is_some_and(|(known, new)| known.is_same(new))
 }
 
 /// Puts a new object into a table of objects by the vendor's handles.
