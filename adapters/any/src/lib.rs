@@ -96,7 +96,7 @@ pub type Image = urtick_runtime::Image<AnyDriver>;
 /// A copy to, from or between images: [`urtick_runtime::ImageCopy`].
 pub type ImageCopy<'a> = urtick_runtime::ImageCopy<'a, AnyDriver>;
 /// What a kernel uses an image through: [`urtick_runtime::ImageHandle`].
-pub type ImageHandle = urtick_runtime::ImageHandle<AnyDriver>;
+pub type ImageHandle<'a> = urtick_runtime::ImageHandle<'a, AnyDriver>;
 /// A kernel of a program: [`urtick_runtime::Kernel`].
 pub type Kernel = urtick_runtime::Kernel<AnyDriver>;
 /// Freed memory that is kept for reuse: [`urtick_runtime::MemoryPool`].

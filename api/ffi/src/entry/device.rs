@@ -12,7 +12,7 @@ object!(Device, ur_device_handle_t_, UR_RESULT_ERROR_INVALID_DEVICE);
 
 impl<D: Driver> Device<D> {
     pub fn new(inner: &Arc<rt::Device<D>>) -> Self {
-        Self { inner: Arc::clone(inner), image_handles: ImageHandles::new() }
+        Self { inner: Arc::clone(inner), image_handles: ImageHandles::new(inner) }
     }
 
     /// The handle of one of the runtime's devices, or null if the platform does not have it.

@@ -1,7 +1,6 @@
 //! The handles through which kernels use images.
 
 use std::fmt;
-use std::sync::Arc;
 
 use urtick_driver::bindless::{
     Addressing, HandleKind, ImageDesc, ImageShape, PixelFormat, Sampler, TextureMemory,
@@ -15,8 +14,8 @@ use crate::{Device, Span};
 ///
 /// The runtime cannot see which kernels use a handle. Whoever launches one keeps the handle and its
 /// memory until the kernel is done. Dropping a handle waits for nothing.
-pub struct ImageHandle<D: Driver> {
-    device: Arc<Device<D>>,
+pub struct ImageHandle<'a, D: Driver> {
+    device: &'a Device<D>,
     kind: HandleKind,
     raw: u64,
     /// Set only where the driver needs the image to destroy the handle. Elsewhere a handle that is
@@ -24,10 +23,11 @@ pub struct ImageHandle<D: Driver> {
     _image: Option<Image<D>>,
 }
 
-impl<D: Driver> ImageHandle<D> {
-    /// A handle through which kernels read and write an image's pixels.
-    pub fn unsampled(image: &Image<D>) -> Result<Self> {
-        let device = image.device();
+impl<'a, D: Driver> ImageHandle<'a, D> {
+    /// A handle through which kernels read and write the pixels of one of the device's images.
+    #[inline]
+    pub fn unsampled(device: &'a Device<D>, image: &Image<D>) -> Result<Self> {
+        device.check_same(image.device(), "the image")?;
         if !image.0.can_be_unsampled {
             // This fails again, and says why.
             device.check_image(image.desc(), ImageUse::Unsampled)?;
@@ -35,31 +35,36 @@ impl<D: Driver> ImageHandle<D> {
         let kept = image_to_keep(image)?;
         // SAFETY: the image's array is live and the device's, and the check refuses a mipmap.
         let raw = unsafe { device.images()?.create_surface(image.0.array) }?;
-        Ok(Self { device: Arc::clone(device), kind: HandleKind::Unsampled, raw, _image: kept })
+        Ok(Self { device, kind: HandleKind::Unsampled, raw, _image: kept })
     }
 
-    /// A handle through which kernels sample an image.
-    pub fn sampled(image: &Image<D>, sampler: &Sampler) -> Result<Self> {
-        Self::sampled_as(image, image.desc().format, sampler)
+    /// A handle through which kernels sample one of the device's images.
+    pub fn sampled(device: &'a Device<D>, image: &Image<D>, sampler: &Sampler) -> Result<Self> {
+        Self::sampled_as(device, image, image.desc().format, sampler)
     }
 
     /// Like [`sampled`](Self::sampled), but `format` decides whether the image's integers are read
     /// as normalized.
-    pub fn sampled_as(image: &Image<D>, format: PixelFormat, sampler: &Sampler) -> Result<Self> {
-        let device = image.device();
+    pub fn sampled_as(
+        device: &'a Device<D>,
+        image: &Image<D>,
+        format: PixelFormat,
+        sampler: &Sampler,
+    ) -> Result<Self> {
+        device.check_same(image.device(), "the image")?;
         let sampler = fit_sampler(sampler, image.desc().shape);
         let kept = image_to_keep(image)?;
         let memory = TextureMemory::Array(image.0.array);
         // SAFETY: the image's array is live and the device's.
         let raw = unsafe { device.images()?.create_texture(memory, format, &sampler) }?;
-        Ok(Self { device: Arc::clone(device), kind: HandleKind::Sampled, raw, _image: kept })
+        Ok(Self { device, kind: HandleKind::Sampled, raw, _image: kept })
     }
 
     /// A handle through which kernels sample a 1D or 2D image that begins a span of USM. Its rows are
     /// `pitch` bytes apart. The address is a multiple of the device's
     /// [alignment](Device::image_alignment).
     pub fn sampled_over(
-        device: &Arc<Device<D>>,
+        device: &'a Device<D>,
         span: Span<'_, D>,
         desc: &ImageDesc,
         pitch: usize,
@@ -84,7 +89,7 @@ impl<D: Driver> ImageHandle<D> {
         let sampler = fit_sampler(sampler, desc.shape);
         // SAFETY: the memory is no array.
         let raw = unsafe { device.open_images()?.create_texture(memory, desc.format, &sampler) }?;
-        Ok(Self { device: Arc::clone(device), kind: HandleKind::Sampled, raw, _image: None })
+        Ok(Self { device, kind: HandleKind::Sampled, raw, _image: None })
     }
 
     /// The value to pass to a kernel.
@@ -98,8 +103,8 @@ impl<D: Driver> ImageHandle<D> {
     }
 
     /// The device whose kernels can use the handle.
-    pub fn device(&self) -> &Arc<Device<D>> {
-        &self.device
+    pub fn device(&self) -> &'a Device<D> {
+        self.device
     }
 }
 
@@ -117,7 +122,7 @@ fn fit_sampler(sampler: &Sampler, shape: ImageShape) -> Sampler {
     fitted
 }
 
-impl<D: Driver> Drop for ImageHandle<D> {
+impl<D: Driver> Drop for ImageHandle<'_, D> {
     fn drop(&mut self) {
         if let Ok(images) = self.device.images() {
             // SAFETY: the device's driver made the handle as this kind, and nothing else destroys it.
@@ -127,7 +132,7 @@ impl<D: Driver> Drop for ImageHandle<D> {
     }
 }
 
-impl<D: Driver> fmt::Debug for ImageHandle<D> {
+impl<D: Driver> fmt::Debug for ImageHandle<'_, D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ImageHandle")
             .field("kind", &self.kind)

@@ -12,17 +12,20 @@ use crate::entry::usm_pointer::UsmPointer;
 
 /// Handles of one kind, by their values. A destroyed handle leaves `None`. Drivers use their values
 /// again, so these do not pile up.
-type Table<D> = BriefMutex<BTreeMap<u64, Option<ImageHandle<D>>>>;
+type Table<D> = BriefMutex<BTreeMap<u64, Option<ImageHandle<'static, D>>>>;
 
 /// The handles that the application has made on one device. No handle is dropped under these locks.
 pub(crate) struct ImageHandles<D: Driver> {
+    /// What the handles borrow. Devices live as long as the process.
+    device: &'static rt::Device<D>,
     unsampled: Table<D>,
     sampled: Table<D>,
 }
 
 impl<D: Driver> ImageHandles<D> {
-    pub fn new() -> Self {
-        Self { unsampled: Table::default(), sampled: Table::default() }
+    pub fn new(device: &Arc<rt::Device<D>>) -> Self {
+        let device = Box::leak(Box::new(Arc::clone(device)));
+        Self { device, unsampled: Table::default(), sampled: Table::default() }
     }
 
     fn of_kind(&self, kind: HandleKind) -> &Table<D> {
@@ -36,7 +39,7 @@ impl<D: Driver> ImageHandles<D> {
 impl<D: Driver> Target<'_, D> {
     /// Keeps a handle of the call's device until it is destroyed, and gives it to the application.
     #[inline(always)]
-    fn hand_out(&self, handle: ImageHandle<D>, out: Out<usize>) -> Result {
+    fn hand_out(&self, handle: ImageHandle<'static, D>, out: Out<usize>) -> Result {
         self.device.keep_current()?;
         out.put(handle.raw() as usize);
         keep(self.handles.of_kind(handle.kind()), handle.raw(), Some(handle));
@@ -64,7 +67,7 @@ impl<D: Driver> Target<'_, D> {
         first: Address,
         description: Description,
         sampler: &Sampler,
-    ) -> Result<ImageHandle<D>> {
+    ) -> Result<ImageHandle<'static, D>> {
         if !is_usm::<D>(first)? {
             return Err(no_image(first.0).with_prefix("the memory is not USM"));
         }
@@ -76,7 +79,7 @@ impl<D: Driver> Target<'_, D> {
         let pointer = UsmPointer::unheld(first);
         // SAFETY: no command is given the span.
         let span = unsafe { pointer.span((height - 1) * pitch + width * desc.format.size()) }?;
-        Ok(ImageHandle::sampled_over(self.device, span, &desc, pitch, sampler)?)
+        Ok(ImageHandle::sampled_over(self.handles.device, span, &desc, pitch, sampler)?)
     }
 }
 
@@ -98,8 +101,8 @@ impl<D: Driver> Api<D> {
             );
             return Err(no_image(memory));
         };
-        target.check_owns(image.device(), "the image")?;
-        target.hand_out(ImageHandle::unsampled(&image).map_err(image_failure)?, out)
+        let handle = ImageHandle::unsampled(target.handles.device, &image);
+        target.hand_out(handle.map_err(image_failure)?, out)
     }
 
     /// `memory` is image memory, or the address of USM.
@@ -112,10 +115,12 @@ impl<D: Driver> Api<D> {
     ) -> Result {
         // SAFETY: the image is used only during this call.
         let handle = match unsafe { Bindless::get().borrow_image(memory) } {
-            Some(image) => {
-                target.check_owns(image.device(), "the image")?;
-                ImageHandle::sampled_as(&image, description.format()?, &sampler)?
-            }
+            Some(image) => ImageHandle::sampled_as(
+                target.handles.device,
+                &image,
+                description.format()?,
+                &sampler,
+            )?,
             None => {
                 target.sample_usm(Address(memory), description, &sampler).map_err(image_failure)?
             }
