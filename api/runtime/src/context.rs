@@ -89,7 +89,7 @@ impl<D: Driver> Context<D> {
         driver.with_relaxed_capture(|| unsafe { driver.pin(address, size) })?;
         // The driver now reports the range as host memory, but it is no allocation to be freed.
         let region = Region { kind: MemoryKind::Host, address, size };
-        device.own_blocks.lock().insert(BlockId::first_at(address), region);
+        device.own_blocks.lock().insert(BlockId::of_pinned(address), region);
         self.pinned.lock().insert(address, Arc::clone(device));
         Ok(())
     }
@@ -105,7 +105,7 @@ impl<D: Driver> Context<D> {
             driver.with_relaxed_capture(|| unsafe { driver.unpin(address) })
         });
         if unpinned.is_ok() {
-            device.own_blocks.lock().remove(&BlockId::first_at(address));
+            device.own_blocks.lock().remove(&BlockId::of_pinned(address));
         } else {
             self.pinned.lock().insert(address, device);
         }

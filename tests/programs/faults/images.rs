@@ -36,8 +36,11 @@ pub(super) fn use_and_release(objects: &Objects<'_>, device: ur_device_handle_t,
 
     let levels = description.with_levels(2).desc;
     let mipmap = make!(faults, urBindlessImagesImageAllocateExp(context, device, &format, &levels));
-    let _level: usize =
-        make!(faults, urBindlessImagesMipmapGetLevelExp(context, device, mipmap, 1));
+    // A level that is asked for twice must not keep the mipmap from being freed.
+    let level = || -> usize {
+        make!(faults, urBindlessImagesMipmapGetLevelExp(context, device, mipmap, 1))
+    };
+    assert_eq!(level(), level());
     ok!(urBindlessImagesMipmapFreeExp(context, device, mipmap));
     use_external_memory(objects, device, description);
     use_semaphore(objects, device);

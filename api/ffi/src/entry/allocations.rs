@@ -2,6 +2,9 @@
 //!
 //! CUDA and HIP give a process one address space, and programs rely on that: a pointer is used and
 //! freed through any context, and it outlives its own. So the table is the adapter's, and not a context's.
+//!
+//! An entry is *stale* if the application has freed its memory through the vendor's library. That shows
+//! only when the driver gives its addresses to a new allocation, whose insertion then evicts it.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -55,7 +58,8 @@ impl<D: Driver> Allocations<D> {
         &Adapter::<D>::get().allocations
     }
 
-    /// Keeps a new allocation until it is removed, and returns its pointer for the application.
+    /// Keeps a new allocation until it is removed, in place of any stale ones that it overlaps. Returns
+    /// its pointer for the application.
     pub fn insert(&self, allocation: Allocation<D>) -> *mut c_void {
         let region = allocation.region();
         let mut allocations = self.0.lock();
@@ -70,6 +74,7 @@ impl<D: Driver> Allocations<D> {
     pub fn insert_mapping(&self, mapping: Allocation<D>) -> *mut c_void {
         let region = mapping.region();
         let mut allocations = self.0.lock();
+        // All entries but mappings come from pools.
         let is_no_mapping = |other: &Allocation<D>| other.pool().is_some();
         let stale = remove_stale(&mut allocations, region, is_no_mapping);
         match allocations.entry(region.address) {
@@ -107,8 +112,7 @@ impl<D: Driver> Allocations<D> {
     }
 }
 
-/// Takes out the entries that a new allocation overlaps, and that `can_be_stale`. The driver has given
-/// their addresses out again, so the application has freed them through the vendor's library.
+/// Takes out the entries that a new allocation overlaps, and that `can_be_stale`.
 fn remove_stale<D: Driver>(
     allocations: &mut BTreeMap<Address, Held<D>>,
     new: Region,

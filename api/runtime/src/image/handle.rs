@@ -14,6 +14,9 @@ use crate::{Device, Span};
 ///
 /// The runtime cannot see which kernels use a handle. Whoever launches one keeps the handle and its
 /// memory until the kernel is done. Dropping a handle waits for nothing.
+///
+/// A handle may outlive its image, so it borrows the device separately. Counting a reference to the device
+/// would add 1% to the cost of making and destroying a handle.
 pub struct ImageHandle<'a, D: Driver> {
     device: &'a Device<D>,
     kind: HandleKind,

@@ -21,7 +21,8 @@ pub use external::{ExternalMemory, ExternalSemaphore};
 pub use handle::ImageHandle;
 pub use limits::ImageUse;
 
-/// An image's memory on one device, in a layout of the device's own. A clone is the same memory.
+/// An image's memory on one device, in a layout of the device's own. It is only a counted pointer, so a
+/// clone is the same memory.
 ///
 /// An [`ImageCopy`] fills or reads it, and a kernel uses it through an [`ImageHandle`]. When the last
 /// clone is dropped the memory is freed, and the drop waits for the work that may use it.

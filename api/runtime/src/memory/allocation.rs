@@ -261,6 +261,9 @@ impl<D: Driver> Allocation<D> {
 
     /// Drops an allocation whose memory the application has freed through the vendor's library. No clone
     /// will free the memory either.
+    ///
+    /// The driver has freed the allocation's whole block, so that leaves its pool. Other allocations in the
+    /// block count as used, but not as reserved, until they are dropped.
     pub fn disown(self) {
         match &self.0.origin {
             Origin::Pool { pool, slot, .. } => pool.disown(*slot),

@@ -31,6 +31,11 @@ impl BlockId {
         Self { first, serial: LAST_SERIAL.fetch_add(1, Relaxed) + 1 }
     }
 
+    /// The id of a range that the runtime has pinned. Only one at a time can begin at an address.
+    pub fn of_pinned(first: Address) -> Self {
+        Self::first_at(first)
+    }
+
     /// An id that sorts before that of any block at an address.
     pub fn first_at(first: Address) -> Self {
         Self { first, serial: 0 }

@@ -80,7 +80,7 @@ impl<D: Driver> Slabs<D> {
 
     /// The bytes that the pool has from the driver and that no allocation has.
     pub fn unallocated(&self) -> usize {
-        // The slots of a removed slab count as allocated until they are given back.
+        // The slots of a disowned slab count as allocated until they are given back.
         self.usage.reserved.saturating_sub(self.allocated)
     }
 
@@ -147,12 +147,12 @@ impl<D: Driver> Slabs<D> {
         }
     }
 
-    /// Whether a slot's slab has not been [removed](Self::remove_slab_of).
+    /// Whether a slot's slab is still the pool's. It is not once it has been disowned.
     pub fn has(&self, slot: Slot) -> bool {
         self.by_block.contains_key(&slot.slab)
     }
 
-    /// Removes a slot's slab, even though the slot is allocated, and returns its block.
+    /// Removes the slab of an allocated slot, and returns its block for the pool to disown.
     pub fn remove_slab_of(&mut self, slot: Slot) -> Option<Block<D>> {
         self.remove(slot.slab)
     }

@@ -16,8 +16,8 @@ type Table<D> = BriefMutex<BTreeMap<u64, Option<ImageHandle<'static, D>>>>;
 
 /// The handles that the application has made on one device. No handle is dropped under these locks.
 pub(crate) struct ImageHandles<D: Driver> {
-    /// What the handles borrow. Devices live as long as the process.
-    device: &'static rt::Device<D>,
+    /// What the handles borrow. It is leaked, as devices live as long as the process.
+    device: &'static Arc<rt::Device<D>>,
     unsampled: Table<D>,
     sampled: Table<D>,
 }

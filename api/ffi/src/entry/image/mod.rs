@@ -11,6 +11,7 @@ mod info;
 
 use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
+use std::ops::Deref;
 
 use rt::{ExternalMemory, ExternalSemaphore, Image};
 
@@ -34,8 +35,16 @@ pub(crate) struct Bindless<D: Driver> {
     semaphores: BriefMutex<BTreeMap<usize, Arc<ExternalSemaphore<D>>>>,
 }
 
-/// An image whose reference is the table's, and so must not be dropped.
-type BorrowedImage<D> = ManuallyDrop<Image<D>>;
+/// An image whose reference is the table's, and so is never dropped.
+struct BorrowedImage<D: Driver>(ManuallyDrop<Image<D>>);
+
+impl<D: Driver> Deref for BorrowedImage<D> {
+    type Target = Image<D>;
+
+    fn deref(&self) -> &Image<D> {
+        &self.0
+    }
+}
 
 impl<D: Driver> Bindless<D> {
     pub fn new() -> Self {
@@ -54,7 +63,8 @@ impl<D: Driver> Bindless<D> {
     fn insert_image(&self, image: Image<D>) -> usize {
         let raw = image.native();
         let mut images = self.images.lock();
-        // A level may be asked for twice, while another thread is using it.
+        // A level may be asked for twice. Its entry then stays: another thread may have borrowed it, and
+        // leaking it would leak the mipmap.
         let is_known = images.get(&raw).is_some_and(|known| is_same_level(known, &image));
         if !is_known {
             // An image that is replaced is leaked, as in `keep`.
@@ -74,9 +84,11 @@ impl<D: Driver> Bindless<D> {
     #[inline(always)]
     unsafe fn borrow_image(&self, raw: usize) -> Option<BorrowedImage<D>> {
         let images = self.images.lock();
-        // SAFETY: an `Image` is an `Arc`. The copy is never dropped, and the table's reference keeps what
-        // it points to until the application frees the image.
-        images.get(&raw).map(|image| ManuallyDrop::new(unsafe { std::ptr::read(image) }))
+        let image = images.get(&raw)?;
+        // SAFETY: an `Image` is documented to be only a counted pointer. The copy is never dropped, and the
+        // table's reference keeps what it points to until the application frees the image.
+        let copy = unsafe { std::ptr::read(image) };
+        Some(BorrowedImage(ManuallyDrop::new(copy)))
     }
 
     fn image(&self, raw: usize) -> Result<Image<D>> {
