@@ -135,17 +135,25 @@ impl Vendor {
 
     /// Whether an address lies in an allocation.
     pub fn is_allocated(&self, address: *mut c_void) -> bool {
-        let [mut first, mut size] = [0; 2];
-        let name = self.name("cuMemGetAddressRange_v2", "hipMemGetAddressRange");
-        self.try_call(name, &[address_of(&mut first), address_of(&mut size), address as usize]) == 0
+        self.find_address_range(address).is_ok()
     }
 
     /// The first address and the size of the allocation that an address lies in.
     pub fn address_range(&self, address: *mut c_void) -> (*mut c_void, usize) {
+        self.find_address_range(address).expect("the driver knows the address")
+    }
+
+    /// Like [`address_range`](Self::address_range), but gives the result code of a failure.
+    fn find_address_range(&self, address: *mut c_void) -> Result<(*mut c_void, usize), u32> {
+        let mut first = 0;
         let mut size = 0;
         let name = self.name("cuMemGetAddressRange_v2", "hipMemGetAddressRange");
-        let first = self.get(name, &[address_of(&mut size), address as usize]);
-        (first as *mut c_void, size)
+        match self
+            .try_call(name, &[address_of(&mut first), address_of(&mut size), address as usize])
+        {
+            0 => Ok((first as *mut c_void, size)),
+            code => Err(code),
+        }
     }
 
     /// The ordinal of the device that CUDA last prefetched a range to. It is negative for none.

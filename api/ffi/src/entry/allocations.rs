@@ -61,26 +61,30 @@ impl<D: Driver> Allocations<D> {
     /// Keeps a new allocation until it is removed, in place of any stale ones that it overlaps. Returns
     /// its pointer for the application.
     pub fn insert(&self, allocation: Allocation<D>) -> *mut c_void {
-        let region = allocation.region();
-        let mut allocations = self.0.lock();
-        let stale = remove_stale(&mut allocations, region, |_| true);
-        allocations.insert(region.address, Held::new(allocation));
-        drop(allocations);
-        stale.into_iter().for_each(Held::disown);
-        region.address.as_ptr()
+        self.insert_evicting(allocation, |_| true)
     }
 
     /// Like [`insert`](Self::insert), for a mapping of external memory, which may overlap live mappings.
     pub fn insert_mapping(&self, mapping: Allocation<D>) -> *mut c_void {
-        let region = mapping.region();
-        let mut allocations = self.0.lock();
         // All entries but mappings come from pools.
         let is_no_mapping = |other: &Allocation<D>| other.pool().is_some();
-        let stale = remove_stale(&mut allocations, region, is_no_mapping);
+        self.insert_evicting(mapping, is_no_mapping)
+    }
+
+    /// Inserts an allocation, and evicts the entries that it overlaps and that `can_be_stale`.
+    fn insert_evicting(
+        &self,
+        allocation: Allocation<D>,
+        can_be_stale: impl Fn(&Allocation<D>) -> bool,
+    ) -> *mut c_void {
+        let region = allocation.region();
+        let mut allocations = self.0.lock();
+        let stale = remove_stale(&mut allocations, region, can_be_stale);
         match allocations.entry(region.address) {
-            Entry::Occupied(mut held) => held.get_mut().add_mapping(mapping),
+            // Only a mapping can still be at the address, and only if the new allocation is one too.
+            Entry::Occupied(mut held) => held.get_mut().add_mapping(allocation),
             Entry::Vacant(vacant) => {
-                vacant.insert(Held::new(mapping));
+                vacant.insert(Held::new(allocation));
             }
         }
         drop(allocations);

@@ -257,6 +257,7 @@ impl<D: Driver> LaunchCall<'_, D> {
         let mut buffers = None;
         let mut arguments = RuntimeArguments::new();
         argument_list.convert(&kernel.inner, &mut buffers, &mut arguments)?;
+        // This is what `Command::calls_driver` will say of the command, which is not made yet.
         let calls_driver = !range.is_empty();
 
         // The command is made in the closure, where the runtime reads it, and so is never copied.

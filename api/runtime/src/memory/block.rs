@@ -21,7 +21,7 @@ use crate::queue::observe::{CallKind, SlowCall};
 /// freed the older one through the vendor's library, or if they are mappings of the same memory.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct BlockId {
-    pub first: Address,
+    first: Address,
     serial: u64,
 }
 

@@ -146,6 +146,7 @@ impl<D: Driver> Order<D> {
         if begins_run { self.backlog(index) } else { Ok(None) }
     }
 
+    /// The end of the work that a new run on a stream would lie behind, if there may be any.
     #[cold]
     fn backlog(&mut self, index: usize) -> Result<Option<Arc<TimelinePoint<D>>>> {
         if self.may_extend(index) && self.streams[index].may_have_backlog() {
