@@ -145,8 +145,8 @@ impl Vendor {
 
     /// Like [`address_range`](Self::address_range), but gives the result code of a failure.
     fn find_address_range(&self, address: *mut c_void) -> Result<(*mut c_void, usize), u32> {
-        let mut first = 0;
-        let mut size = 0;
+        let mut first = 0_usize;
+        let mut size = 0_usize;
         let name = self.name("cuMemGetAddressRange_v2", "hipMemGetAddressRange");
         match self
             .try_call(name, &[address_of(&mut first), address_of(&mut size), address as usize])
